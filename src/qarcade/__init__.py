@@ -1,0 +1,31 @@
+"""Deep Q-learning from Atari screens, and a lab for comparing network architectures."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qarcade.errors import QarcadeError
+
+if TYPE_CHECKING:
+    from qarcade.agent import Agent, load
+    from qarcade.evaluation import evaluate
+    from qarcade.runs import Run
+    from qarcade.training import resume, train
+
+__version__ = "0.1.0"
+__all__ = ["Agent", "QarcadeError", "Run", "evaluate", "load", "resume", "train"]
+
+# Imported on first use, so that the command starts without waiting for PyTorch.
+_HOMES = {
+    "Agent": "agent",
+    "load": "agent",
+    "evaluate": "evaluation",
+    "Run": "runs",
+    "resume": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qarcade' has no attribute {name!r}")
+    return getattr(import_module(f"qarcade.{_HOMES[name]}"), name)

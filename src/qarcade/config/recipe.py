@@ -1,0 +1,72 @@
+"""Recipes: named sets of settings with a default network, built in or read from a user's file."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qarcade.config.files import builtin_names, find_toml, normal_key, read_toml
+from qarcade.config.settings import SettingError, Settings, make_settings
+from qarcade.errors import QarcadeError
+
+BUILTIN_RECIPES = Path(__file__).parent / "recipes"
+MAX_CHAIN = 10
+
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    description: str
+    net: str
+    net_base: Path | None
+    """The folder that `net` is relative to, if it is a path."""
+    settings: Settings
+    path: Path
+
+    def with_overrides(self, overrides: Overrides) -> Settings:
+        return make_settings(self.settings.model_dump() | parse_overrides(overrides))
+
+
+def recipe_names() -> list[str]:
+    return builtin_names(BUILTIN_RECIPES)
+
+
+def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> Recipe:
+    file = read_toml(find_toml("recipe", name, BUILTIN_RECIPES, base))
+    if not file.data:
+        raise file.error('this recipe is empty. Start it with a line such as based_on = "laptop".')
+    values = dict(file.data)
+    text = {key: values.pop(key) for key in ("based_on", "description", "net") if key in values}
+    for key, value in text.items():
+        if not isinstance(value, str):
+            raise file.error(f"{key} should be text in quotes.", key)
+
+    net, net_base = "nature", None
+    if "based_on" in text:
+        if _depth == MAX_CHAIN:
+            raise file.error(f"based_on loops, or chains more than {MAX_CHAIN} recipes.", "based_on")
+        parent = load_recipe(text["based_on"], file.path.parent, _depth + 1)
+        values = parent.settings.model_dump() | values
+        net, net_base = parent.net, parent.net_base
+    if "net" in text:
+        net, net_base = text["net"], file.path.parent
+    try:
+        settings = make_settings(values)
+    except SettingError as error:
+        raise file.error(str(error), error.key) from None
+    return Recipe(file.path.stem, text.get("description", ""), net, net_base, settings, file.path)
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """Normalise a mapping, or KEY=VALUE strings as `--set` takes them."""
+    if isinstance(overrides, Mapping):
+        return {normal_key(key): value for key, value in overrides.items()}
+    parsed = {}
+    for assignment in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise QarcadeError(f"--set takes KEY=VALUE, such as batch_size=64, not {assignment!r}.")
+        parsed[normal_key(key)] = value.strip()
+    return parsed

@@ -1,0 +1,34 @@
+"""What a run folder's config.json holds."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from qarcade.config.settings import Settings
+
+FORMAT_VERSION = 1
+MAX_SEED = 2**32 - 1
+
+
+class RunConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    game: str
+    """An ALE game, or the label of a Gymnasium environment."""
+    atari: bool = True
+    recipe: str
+    seed: int = Field(ge=0, le=MAX_SEED)
+    minutes: float | None = Field(default=None, gt=0)
+    """If set, the clock ends the run and `settings.steps` does not."""
+    settings: Settings
+    network: dict[str, Any]
+    """The network's description: always a `name`, then its layers or the hash of its Python source."""
+    observation_shape: tuple[int, int, int]
+    actions: list[str] = Field(min_length=1)
+    parameters: int
+    macs: int
+    """Parameters and multiply-adds of the network with a plain linear head."""
+    device: str
+    hardware: dict[str, str | int]
+    versions: dict[str, str]

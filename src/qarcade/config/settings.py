@@ -1,0 +1,180 @@
+"""Every setting of a run. A recipe is a set of values for these; the defaults are plain DQN with Adam."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from qarcade.config.counts import Count
+from qarcade.config.files import normal_key
+from qarcade.errors import QarcadeError, unknown_name
+
+STACK = 4  # frames in one observation
+FRAME_SKIP = 4  # emulator frames in one step
+ATARI_OBSERVATION = (STACK, 84, 84)
+MAX_ENVS = 4096
+MAX_EPISODES = 10_000
+
+Share = Annotated[float, Field(ge=0, le=1)]
+AnyCase = BeforeValidator(lambda value: normal_key(str(value)))
+Init = Literal["he", "normal", "glorot", "fan_in"]
+
+
+class Settings(BaseModel):
+    """Periods and schedules are in steps: one step is one decision of the agent."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    steps: Count = Field(default=1_000_000, ge=1)
+    """Length of the run."""
+    envs: Count = Field(default=0, le=MAX_ENVS)
+    """Emulators. 0 takes what is fast on the device; 1 is the strictly sequential algorithm."""
+    full_action_space: bool = False
+    """All 18 actions instead of the game's minimal set."""
+    sticky_actions: float = Field(default=0.0, ge=0, lt=1)
+    """Chance that the emulator repeats the previous action."""
+    noop_max: Count = Field(default=30, le=1000)
+    """Most no-op frames at the start of a training game."""
+    max_frames: Count = Field(default=108_000, ge=100, le=10**9)
+    """Frames after which a training game is cut."""
+    crop: bool = False
+    """Scale the screen to 110x84 and keep rows 18 to 101, instead of scaling it to 84x84."""
+    life_ends_return: bool = False
+    """A lost life ends the return that is learned. The game itself goes on."""
+    clip_rewards: bool = True
+    """Learn from the sign of each reward. Scores are never clipped."""
+
+    epsilon_start: Share = 1.0
+    """Chance of a random action when the decay starts, at step 0."""
+    epsilon_end: Share = 0.1
+    """Chance of a random action once the decay is over."""
+    epsilon_steps: Count = 1_000_000
+    """Length of epsilon's linear decay."""
+
+    replay_size: Count = Field(default=1_000_000, ge=1)
+    """Steps kept in replay. No more is allocated than the run is long."""
+    warmup_steps: Count = 50_000
+    """Steps of random play before the first update."""
+    batch_size: Count = Field(default=32, ge=1, le=65_536)
+    """Transitions in one update."""
+    update_every: Count = Field(default=4, ge=1)
+    """Steps per update, whatever the number of emulators."""
+    target_every: Count = 10_000
+    """Steps between copies to the target network. 0 uses no target network."""
+    priority_exponent: Share = 0.0
+    """Sample in proportion to the last error raised to this power. 0 is uniform replay."""
+    priority_beta: Share = 0.4
+    """Importance-sampling exponent at the start. It rises to 1 at the end of the run."""
+
+    discount: Share = 0.99
+    """Discount per step."""
+    n_step: Count = Field(default=1, ge=1, le=100)
+    """Rewards summed before bootstrapping."""
+    double: bool = False
+    """The online network chooses the next action, and the target network values it."""
+    munchausen: Share = 0.0
+    """Weight of the log-policy bonus (alpha). 0 turns Munchausen targets off."""
+    munchausen_temperature: float = Field(default=0.03, gt=0)
+    """Temperature of the policy in Munchausen targets (tau)."""
+    loss: Annotated[Literal["huber", "squared", "categorical", "histogram"], AnyCase] = "huber"
+    """`categorical` is C51. `histogram` is cross-entropy to a Gaussian around the scalar target."""
+    loss_reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
+    """How the losses of a batch are combined."""
+    loss_scale: float = Field(default=1.0, gt=0)
+    """Factor on the combined loss."""
+
+    dueling: bool = False
+    """Separate value and advantage streams in the head."""
+    noisy: bool = False
+    """Factorised Gaussian noise on the weights of the head."""
+    head_units: Count = Field(default=0, le=65_536)
+    """Hidden units in each stream of the head. 0 is a linear head."""
+    atoms: Count = Field(default=51, ge=2, le=1001)
+    """Points in the support of the categorical and histogram losses."""
+    value_min: float = -10.0
+    """Lowest point of that support."""
+    value_max: float = 10.0
+    """Highest point of that support."""
+    init: Annotated[Init, AnyCase] = "he"
+    """First weights: `he`, `glorot`, `normal` (deviation 0.02) or `fan_in` (uniform in 1/sqrt(fan-in))."""
+
+    optimizer: Annotated[Literal["adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd"], AnyCase] = "adam"
+    """Update rule."""
+    learning_rate: float = Field(default=1e-4, ge=0)
+    """Step size. 0 leaves the network untrained, as a control."""
+    final_rate_share: Share = 1.0
+    """The step size falls linearly to this share of itself over the second half of the run."""
+    adam_epsilon: float = Field(default=1.5e-4, gt=0)
+    """Added to the root in Adam's denominator."""
+    max_grad_norm: float = Field(default=0.0, ge=0)
+    """Longer gradients are scaled down to this norm. 0 leaves them alone."""
+
+    eval_every: Count = 0
+    """Steps between evaluations, with one more at the end. 0 makes none."""
+    eval_protocol: Annotated[Literal["nature", "mnih2013", "sticky", "msekni2016"], AnyCase] = "nature"
+    """Protocol of those evaluations."""
+    eval_episodes: Count = Field(default=10, ge=1, le=MAX_EPISODES)
+    """Games in each of them."""
+    diagnostics: bool = True
+    """Record dormant units, feature rank, overestimation and policy churn."""
+    checkpoint_seconds: float = Field(default=120.0, gt=0)
+    """Time between checkpoints."""
+
+    precision: Annotated[Literal["auto", "bf16", "fp32"], AnyCase] = "auto"
+    """`auto` takes bf16 where the hardware has instructions for it. Master weights are always fp32."""
+    compile: Annotated[Literal["auto", "true", "false"], AnyCase] = "auto"
+    """Fuse the network with torch.compile. `auto` does on a GPU, in runs long enough to repay it."""
+    replay_device: Annotated[Literal["auto", "host"], AnyCase] = "auto"
+    """`auto` keeps replay on the GPU when it fits there."""
+    threads: Count = Field(default=0, le=4096)
+    """Cores to use. 0 takes all that the process may use."""
+
+    @property
+    def distributional(self) -> bool:
+        return self.loss in ("categorical", "histogram")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.value_min >= self.value_max:
+            raise ValueError("value_min must be below value_max.")
+        if self.munchausen and (self.double or self.loss == "categorical"):
+            raise ValueError("Munchausen targets exclude double and the categorical loss. Set munchausen=0.")
+        if 0 < self.target_every < self.update_every:
+            raise ValueError(f"target_every must be 0 or at least update_every ({self.update_every}).")
+        if self.noop_max >= self.max_frames:
+            raise ValueError("max_frames must be above noop_max.")
+        return self
+
+    def least_replay(self) -> int:
+        """Steps that replay needs to offer one batch, beside each emulator's stack and look-ahead."""
+        return self.envs * (STACK + self.n_step + math.ceil(self.batch_size / self.envs))
+
+
+# These change how a run is executed or observed, not what it learns.
+OPERATIONAL_KEYS = frozenset({"diagnostics", "checkpoint_seconds", "compile", "replay_device", "threads"})
+
+
+class SettingError(QarcadeError):
+    """A bad setting. `key` lets the caller point to the line that set it."""
+
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def make_settings(values: Mapping[str, Any]) -> Settings:
+    for key, value in values.items():
+        if key not in Settings.model_fields:
+            raise SettingError(unknown_name("setting", key, Settings.model_fields), key)
+        if isinstance(value, bool) and Settings.model_fields[key].annotation is float:
+            raise SettingError(f"{key} = {value!r}: should be a number.", key)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not problem["loc"]:
+            raise SettingError(reason) from None
+        key = str(problem["loc"][0])
+        raise SettingError(f"{key} = {values[key]!r:.80}: {reason}.", key) from None

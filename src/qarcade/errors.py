@@ -1,0 +1,18 @@
+"""The one error that users see, and help in wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class QarcadeError(Exception):
+    """A problem that the user can fix. Its message is one line, naming the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, with the nearest match or else the choices."""
+    choices = sorted(known)
+    shown = name[:80]
+    if nearest := get_close_matches(shown.lower(), choices, n=1):
+        return f"Unknown {kind} {shown!r}. Did you mean {nearest[0]!r}?"
+    listing = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return f"Unknown {kind} {shown!r}. Choose from: {listing}."

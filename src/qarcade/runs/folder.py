@@ -1,0 +1,104 @@
+"""Reading a run folder, finished or not. Reading never executes anything from it."""
+
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from qarcade.config.run_config import FORMAT_VERSION, RunConfig
+from qarcade.errors import QarcadeError
+
+CONFIG = "config.json"
+SUMMARY = "summary.json"
+LATEST_WEIGHTS = "latest.safetensors"
+BEST_WEIGHTS = "best.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+REPLAY = "replay"
+LOCK = ".lock"
+
+Log = Literal["episodes", "evals", "metrics", "diagnostics"]
+LOGS: tuple[Log, ...] = ("episodes", "evals", "metrics", "diagnostics")
+RECENT_GAMES = 100
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Summary(BaseModel):
+    """The state of a run at its last checkpoint. A run that is still going reads as interrupted."""
+
+    status: Literal["finished", "interrupted"]
+    steps: int
+    updates: int
+    target_syncs: int
+    seconds: float
+    steps_per_second: float | None
+    """After warm-up, without the time spent on evaluations."""
+    score: float | None = None
+    """Mean of the last 100 training games."""
+    error: str | None = None
+    """Why the run stopped, if it failed."""
+
+
+class Run(os.PathLike[str]):
+    """A run folder. It serves wherever a path does."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        if not (self.path / CONFIG).is_file():
+            raise QarcadeError(f"{self.path} is not a run folder: it has no {CONFIG}.")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @cached_property
+    def config(self) -> RunConfig:
+        version = _read(self.path / CONFIG, _Versioned).format_version
+        if version != FORMAT_VERSION:
+            raise QarcadeError(
+                f"{self.path} has format version {version}, and this qarcade reads {FORMAT_VERSION}. "
+                "Upgrade qarcade."
+            )
+        return _read(self.path / CONFIG, RunConfig)
+
+    @property
+    def summary(self) -> Summary | None:
+        """None until the first checkpoint."""
+        return _read(self.path / SUMMARY, Summary) if (self.path / SUMMARY).is_file() else None
+
+    def log(self, name: Log) -> list[dict[str, Any]]:
+        """The whole lines of one log. A live run's last line may be half written, and is left out."""
+        path = self.path / f"{name}.jsonl"
+        whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.is_file() else b""
+        try:
+            lines: list[dict[str, Any]] = json.loads(b"[" + whole_lines.replace(b"\n", b",") + b"]")
+        except (ValueError, RecursionError):
+            raise QarcadeError(f"{path} is damaged: one of its lines is not JSON.") from None
+        return lines
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def find_runs(folder: str | os.PathLike[str]) -> list[Run]:
+    """The run at `folder`, or all the runs below it."""
+    configs = sorted(Path(folder).expanduser().rglob(CONFIG))
+    return [Run(config.parent) for config in configs if (config.parent / "episodes.jsonl").is_file()]
+
+
+def _read(path: Path, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = "".join(f"{part}: " for part in problem["loc"])
+        raise QarcadeError(f"{path} is damaged: {where}{problem['msg']}.") from None
