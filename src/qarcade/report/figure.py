@@ -1,0 +1,108 @@
+"""Figures as data. `static` draws them with matplotlib, and `interactive` with plotly."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Style = Literal["line", "dashed", "marked", "cloud"]
+
+# Okabe and Ito's colours first, as colour-blind readers can tell them apart.
+PALETTE = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#7b3294", "#8c613c", "#1b2a49", "#9aa800", "#e7298a", "#00868b"),
+)
+GREY = "#6b7280"
+GRID = "#e8eaee"
+BAND_OPACITY = 0.16
+
+
+def color(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+@dataclass(frozen=True)
+class Points:
+    """Values over training, and the band around them if they are a mean over seeds."""
+
+    steps: Floats
+    seconds: Floats
+    values: Floats
+    band: tuple[Floats, Floats] | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    color: str
+    points: Points
+    style: Style = "line"
+
+    @property
+    def marked(self) -> bool:
+        """A lone point needs a marker to be seen."""
+        return self.style == "marked" or len(self.points.values) == 1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    label: str
+    color: str
+    centre: float
+    interval: tuple[float, float] | None
+    samples: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    """Either curves over training (`series`), or a row for each estimate."""
+
+    title: str
+    subtitle: str = ""
+    axis_label: str = ""
+    series: list[Series] = field(default_factory=list)
+    estimates: list[Estimate] = field(default_factory=list)
+    levels: dict[str, float] = field(default_factory=dict)
+    """Reference values, such as a human's score."""
+    log_scale: bool = False
+
+    @property
+    def legend(self) -> list[tuple[str, str, Style]]:
+        return list(dict.fromkeys((series.label, series.color, series.style) for series in self.series))
+
+    @property
+    def levels_in_reach(self) -> dict[str, float]:
+        """The levels that can be drawn without flattening the data."""
+        values = [value for series in self.series for value in series.points.values]
+        values += [value for row in self.estimates for value in (row.centre, *row.samples)]
+        if not values or not self.levels:
+            return self.levels
+        floor = min(*values, *self.levels.values())
+        ceiling = floor + 4 * (max(values) - floor)
+        return {label: level for label, level in self.levels.items() if level <= ceiling}
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    panels: list[Panel]
+    shared_legend: bool = True
+    folded: bool = False
+    """The page shows it on a click."""
+
+    @property
+    def columns(self) -> int:
+        if any(panel.estimates for panel in self.panels):
+            return min(len(self.panels), 2)
+        return 2 if len(self.panels) == 4 else min(len(self.panels), 3)
+
+    @property
+    def legend(self) -> list[tuple[str, str, Style]]:
+        entries: dict[tuple[str, str], Style] = {}
+        for panel in self.panels:
+            for label, tint, style in panel.legend:
+                entries.setdefault((label, tint), style)
+        return [(label, tint, style) for (label, tint), style in entries.items()]

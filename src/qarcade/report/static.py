@@ -1,0 +1,99 @@
+"""Drawing a figure to a PDF or PNG file, without pyplot and its global state."""
+
+import math
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+from matplotlib import figure as mpl
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from qarcade.config.counts import format_count
+from qarcade.report.figure import BAND_OPACITY, GREY, GRID, Figure, Panel, Style
+
+_STYLES: dict[Style, dict[str, Any]] = {
+    "line": {"linewidth": 1.6},
+    "dashed": {"linewidth": 1.1, "linestyle": "--"},
+    "marked": {"linewidth": 1.4, "marker": "o", "markersize": 3.5},
+    "cloud": {"linestyle": "none", "marker": ".", "markersize": 3, "alpha": 0.35},
+}
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8}
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    columns = figure.columns
+    rows = math.ceil(len(figure.panels) / columns)
+    estimates = max(len(panel.estimates) for panel in figure.panels)
+    height = 1.3 + 0.32 * estimates if estimates else 4.0 if columns == 1 else 3.0
+    canvas = mpl.Figure(figsize=(max(7.0, 4.0 * columns), rows * height + 0.3), layout="constrained")
+    for place, panel in enumerate(figure.panels, start=1):
+        axes = canvas.add_subplot(rows, columns, place)
+        _draw_frame(axes, panel)
+        (_draw_estimates if panel.estimates else _draw_series)(axes, panel)
+        if panel.legend and not figure.shared_legend:
+            axes.legend(*_legend(panel.legend), ncols=1 + len(panel.legend) // 9, **_LEGEND)
+    if figure.legend and figure.shared_legend:
+        canvas.legend(*_legend(figure.legend), loc="outside lower center", ncols=4, **_LEGEND)
+    for text in canvas.findobj(Text):
+        # Dollar signs in a name would start a formula. Powers of ten on a log axis are real formulas.
+        if text.get_text() and not text.get_text().startswith(r"$\mathdefault"):
+            text.set(parse_math=False, usetex=False)
+    canvas.savefig(path, dpi=160)
+
+
+def _legend(entries: list[tuple[str, str, Style]]) -> tuple[list[Line2D], list[str]]:
+    handles = [Line2D([], [], color=color, **_STYLES[style]) for _, color, style in entries]
+    return handles, [label for label, _, _ in entries]
+
+
+def _draw_frame(axes: Axes, panel: Panel) -> None:
+    subtitle = fill(panel.subtitle, 76)
+    pad = 18 + 9 * subtitle.count("\n") if subtitle else 6
+    axes.set_title(fill(panel.title, 60), loc="left", fontsize=10, fontweight="bold", pad=pad)
+    axes.annotate(subtitle, (0, 1), (0, 6), "axes fraction", "offset points", fontsize=7, color=GREY)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color=GRID, linewidth=0.7)
+    axes.set_axisbelow(True)
+    axes.tick_params(labelsize=8)
+
+
+def _draw_series(axes: Axes, panel: Panel) -> None:
+    for series in panel.series:
+        points = series.points
+        style = _STYLES["marked" if series.marked else series.style]
+        axes.plot(points.steps, points.values, color=series.color, **style)
+        if points.band and len(points.steps) == 1:
+            axes.vlines(points.steps, *points.band, color=series.color, linewidth=1)
+        elif points.band:
+            axes.fill_between(points.steps, *points.band, color=series.color, alpha=BAND_OPACITY, linewidth=0)
+    for label, level in panel.levels_in_reach.items():
+        axes.axhline(level, color=GREY, linestyle=":", linewidth=1)
+        place = ("axes fraction", "data")
+        axes.annotate(label, (0, level), (3, 2), place, "offset points", fontsize=7, color=GREY)
+    if panel.log_scale:
+        axes.set_yscale("log")
+    axes.set_xlim(0, max(1.0, axes.get_xlim()[1]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda steps, _: format_count(steps)))
+    axes.set_xlabel("Steps" if panel.series else "Steps (no data yet)", fontsize=9)
+    axes.set_ylabel(panel.axis_label, fontsize=9)
+
+
+def _draw_estimates(axes: Axes, panel: Panel) -> None:
+    for row, estimate in enumerate(panel.estimates):
+        if estimate.interval:
+            axes.plot(estimate.interval, [row, row], color=estimate.color, linewidth=2)
+        beside = [row + 0.25] * len(estimate.samples)
+        axes.plot(estimate.samples, beside, ".", color=estimate.color, alpha=0.55, markersize=5)
+        axes.plot(estimate.centre, row, "D", color=estimate.color, markersize=6)
+    for label, level in panel.levels_in_reach.items():
+        axes.axvline(level, color=GREY, linestyle=":", linewidth=1)
+        place = ("data", "axes fraction")
+        axes.annotate(label, (level, 1), (2, -8), place, "offset points", fontsize=7, color=GREY)
+    labels = [estimate.label for estimate in panel.estimates]
+    axes.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
+    axes.set_ylim(len(labels) - 0.4, -0.9)
+    axes.set_xlabel(panel.axis_label, fontsize=9)
