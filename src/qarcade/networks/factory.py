@@ -8,6 +8,7 @@ import inspect
 import sys
 import textwrap
 import traceback
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -54,8 +55,9 @@ class PythonNetwork(Network):
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             raise QarcadeError(f"{place}: {doing} raised {cause:.400}") from error
 
+    @abstractmethod
     def _make(self, observation_shape: Shape) -> object:
-        raise NotImplementedError
+        """Call the factory."""
 
     def build(self, observation_shape: Shape) -> nn.Module:
         return self._probe(observation_shape)[0]

@@ -170,8 +170,8 @@ class _Chain:
         if body.shape != self.shape:
             raise _Misfit(
                 f"its layers turn {format_shape(self.shape)} into {format_shape(body.shape)}, "
-                f'which cannot be added. Keep {self.shape[0]} filters or units, stride 1 and padding = "same", '
-                'or use a "sum" with a 1x1 conv in the other branch.'
+                f"which cannot be added. Keep {self.shape[0]} filters or units, stride 1 and "
+                'padding = "same", or use a "sum" with a 1x1 conv in the other branch.'
             )
         self._join("residual", [body])
 
