@@ -1,5 +1,6 @@
 """Deep Q-learning from Atari screens, and a lab for comparing network architectures."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from qarcade.training import resume, train
 
 __version__ = "0.1.0"
+IMPORTED_AT = time.monotonic()  # for the command, the start of the process
 __all__ = ["Agent", "QarcadeError", "Run", "evaluate", "load", "resume", "train"]
 
 # Imported on first use, so that the command starts without waiting for PyTorch.

@@ -1,11 +1,18 @@
 """The one error that users see, and help in wording it."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+
+Say = Callable[[str], None]  # tells the user something that is not an error
 
 
 class QarcadeError(Exception):
     """A problem that the user can fix. Its message is one line, naming the cause and the remedy."""
+
+
+def to_stderr(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

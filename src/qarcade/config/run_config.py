@@ -1,10 +1,12 @@
 """What a run folder's config.json holds."""
 
+from numbers import Integral
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from qarcade.config.settings import Settings
+from qarcade.errors import QarcadeError
 
 FORMAT_VERSION = 1
 MAX_SEED = 2**32 - 1
@@ -32,3 +34,9 @@ class RunConfig(BaseModel):
     device: str
     hardware: dict[str, str | int]
     versions: dict[str, str]
+
+
+def check_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= seed <= MAX_SEED:
+        raise QarcadeError(f"seed = {seed!r}: should be a whole number from 0 to {MAX_SEED}.")
+    return int(seed)

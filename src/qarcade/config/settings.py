@@ -46,7 +46,7 @@ class Settings(BaseModel):
     """Learn from the sign of each reward. Scores are never clipped."""
 
     epsilon_start: Share = 1.0
-    """Chance of a random action when the decay starts, at step 0."""
+    """Chance of a random action at step 0."""
     epsilon_end: Share = 0.1
     """Chance of a random action once the decay is over."""
     epsilon_steps: Count = 1_000_000
@@ -55,7 +55,7 @@ class Settings(BaseModel):
     replay_size: Count = Field(default=1_000_000, ge=1)
     """Steps kept in replay. No more is allocated than the run is long."""
     warmup_steps: Count = 50_000
-    """Steps of random play before the first update."""
+    """Steps collected before the first update."""
     batch_size: Count = Field(default=32, ge=1, le=65_536)
     """Transitions in one update."""
     update_every: Count = Field(default=4, ge=1)

@@ -18,6 +18,8 @@ BEST_WEIGHTS = "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 REPLAY = "replay"
 LOCK = ".lock"
+LEARNING_CURVE = "learning-curve.png"
+BUNDLED_AGENTS = Path(__file__).parents[1] / "data" / "agents"
 
 Log = Literal["episodes", "evals", "metrics", "diagnostics"]
 LOGS: tuple[Log, ...] = ("episodes", "evals", "metrics", "diagnostics")
@@ -40,6 +42,8 @@ class Summary(BaseModel):
     """Mean of the last 100 training games."""
     error: str | None = None
     """Why the run stopped, if it failed."""
+    seconds_by_phase: dict[str, float] = {}
+    """Where the loop's time went after warm-up, as the host saw it."""
 
 
 class Run(os.PathLike[str]):
@@ -87,6 +91,13 @@ class Run(os.PathLike[str]):
 
 class _Versioned(BaseModel):
     format_version: int
+
+
+def run_or_bundled_agent(name: str | os.PathLike[str]) -> Run:
+    """The run folder at `name`, or else the agent of that name that comes with qarcade."""
+    bundled = BUNDLED_AGENTS / str(name).lower()
+    own = (Path(name).expanduser() / CONFIG).is_file()
+    return Run(bundled if not own and bundled.parent == BUNDLED_AGENTS and bundled.is_dir() else name)
 
 
 def find_runs(folder: str | os.PathLike[str]) -> list[Run]:

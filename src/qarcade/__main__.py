@@ -1,0 +1,3 @@
+from qarcade.cli import main
+
+main()

@@ -1,0 +1,10 @@
+"""Everything that knows of precision, streams, pinned memory, capture and compilation.
+
+Callers write fixed-shape tensor functions once, and run the same code on a CPU and a GPU.
+"""
+
+from qarcade.accelerate.capture import Captured, Mirror
+from qarcade.accelerate.engine import Engine
+from qarcade.accelerate.hardware import Hardware, choose_hardware, find_device
+
+__all__ = ["Captured", "Engine", "Hardware", "Mirror", "choose_hardware", "find_device"]

@@ -1,0 +1,146 @@
+"""Choosing a device and how to use it, and restoring PyTorch's global settings afterwards."""
+
+import re
+import shutil
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+
+import torch
+
+from qarcade import machine
+from qarcade.config.settings import Settings
+from qarcade.errors import QarcadeError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+    cores: int
+
+    @property
+    def gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @cached_property
+    def triton(self) -> bool:
+        """Triton builds its launcher with a C compiler, and needs Volta or later."""
+        return (
+            self.gpu
+            and find_spec("triton") is not None
+            and any(map(shutil.which, ("gcc", "clang")))
+            and torch.cuda.get_device_capability(self.device)[0] >= 7
+        )
+
+    def free_gpu_memory(self) -> int:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
+
+    def allocate(self, shape: tuple[int, int], in_host_memory: bool = False) -> torch.Tensor:
+        """Uninitialised bytes that the device can address. A CPU only takes the pages as they are written."""
+        if self.gpu and in_host_memory:
+            return torch.as_tensor(_MappedHostMemory(shape), device=self.device)
+        return torch.empty(shape, dtype=torch.uint8, device=self.device)
+
+    def describe(self) -> dict[str, str | int]:
+        gpu = {"gpu": torch.cuda.get_device_name(self.device)} if self.gpu else {}
+        precision = "bf16" if self.bf16 else "fp32"
+        return {**gpu, "cpu": machine.processor_name(), "cores": self.cores, "precision": precision}
+
+    def __str__(self) -> str:
+        facts = self.describe()
+        return f"{facts.get('gpu', facts['cpu'])}, {self.cores} cores, {facts['precision']}"
+
+    def synchronize(self) -> None:
+        if self.gpu:
+            torch.cuda.synchronize(self.device)
+
+    @contextmanager
+    def own_randomness(self, seed: int | None = None) -> Iterator[None]:
+        """Whatever draws from PyTorch's generators in here leaves them as they were."""
+        with torch.random.fork_rng([self.device.index] if self.gpu else [], device_type="cuda"):
+            if seed is not None:
+                torch.default_generator.manual_seed(seed)
+                if self.gpu:
+                    torch.cuda.default_generators[self.device.index].manual_seed(seed)
+            yield
+
+    def random_state(self) -> torch.Tensor:
+        return torch.cuda.get_rng_state(self.device) if self.gpu else torch.get_rng_state()
+
+    def set_random_state(self, state: torch.Tensor) -> None:
+        if self.gpu:
+            torch.cuda.set_rng_state(state, self.device)
+        else:
+            torch.set_rng_state(state)
+
+    @contextmanager
+    def tuned(self, seed: int) -> Iterator[None]:
+        """PyTorch's global settings, as a run needs them."""
+        with ExitStack() as stack:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_num_threads(1 if self.gpu else self.cores)  # beside a GPU, the cores are the emulators'
+            torch.set_default_dtype(torch.float32)
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.no_grad())
+            if self.gpu:
+                stack.enter_context(torch.cuda.device(self.device))
+                stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+                torch.backends.cudnn.benchmark = True
+            stack.enter_context(self.own_randomness(seed))
+            yield
+
+
+class _MappedHostMemory:
+    """Host memory that kernels reach over the bus, so a small card runs the same graphs as a large one."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._bytes = torch.empty(shape, dtype=torch.uint8)
+        address = self._bytes.data_ptr()
+        runtime = torch.cuda.cudart()
+        if runtime.cudaHostRegister(address, self._bytes.nbytes, 0) != runtime.cudaError.success:
+            raise QarcadeError(
+                "The driver refused to lock host memory for replay. Set a smaller replay_size."
+            )
+        weakref.finalize(self, runtime.cudaHostUnregister, address)
+        self.__cuda_array_interface__ = {
+            "shape": shape,
+            "typestr": "|u1",
+            "data": (address, False),
+            "version": 2,
+        }
+
+
+def find_device(name: str | None) -> torch.device:
+    spelling = str(name or "auto").strip().lower().replace("gpu", "cuda")
+    if spelling == "auto":
+        spelling = "cuda" if torch.cuda.is_available() else "cpu"
+    if spelling == "cpu":
+        return torch.device("cpu")
+    if not (found := re.fullmatch(r"cuda(?::(\d+))?", spelling)):
+        raise QarcadeError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:0, cuda:1, ...")
+    index, present = int(found[1] or 0), torch.cuda.device_count()
+    if index >= present:
+        raise QarcadeError(
+            f"There is no GPU {name!r}: PyTorch sees {present} CUDA devices. Use --device cpu."
+        )
+    return torch.device("cuda", index)
+
+
+def choose_hardware(device: str | None, settings: Settings) -> Hardware:
+    found = find_device(device)
+    bf16 = _has_bf16_instructions(found) if settings.precision == "auto" else settings.precision == "bf16"
+    cores = machine.usable_cores()
+    return Hardware(found, bf16, min(settings.threads or cores, cores))
+
+
+def _has_bf16_instructions(device: torch.device) -> bool:
+    """Emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())

@@ -1,0 +1,93 @@
+"""The optimizers as one Triton kernel. Its plain twin is optimizers.py.
+
+One pass over memory clips, updates, writes the bf16 copy and clears the gradient.
+"""
+
+import math
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from qarcade.optimizers import ADAM_BETAS, Optimizer, norm
+
+BLOCK = 1024
+_BETA1, _BETA2 = (tl.constexpr(beta) for beta in ADAM_BETAS)
+_LOG_BETA1, _LOG_BETA2 = (tl.constexpr(math.log(beta)) for beta in ADAM_BETAS)
+
+
+@triton.jit(do_not_specialize=["count_at"])  # type: ignore[untyped-decorator]
+def _step(  # type: ignore[no-untyped-def]
+    weights_at,
+    gradient_at,
+    first_at,
+    second_at,
+    rounded_at,
+    rate_at,
+    count_at,
+    norm_at,
+    length,
+    adam_epsilon,
+    max_grad_norm,
+    RULE: tl.constexpr,
+    CLIP: tl.constexpr,
+    ROUND: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = index < length
+    weights = tl.load(weights_at + index, inside)
+    gradient = tl.load(gradient_at + index, inside)
+    first = tl.load(first_at + index, inside)
+    second = tl.load(second_at + index, inside)
+    rate = tl.load(rate_at)
+    if CLIP:
+        gradient *= max_grad_norm / tl.maximum(tl.load(norm_at), max_grad_norm)
+
+    if RULE == "adam":
+        count = tl.load(count_at)
+        first = _BETA1 * first + (1 - _BETA1) * gradient
+        second = _BETA2 * second + (1 - _BETA2) * gradient * gradient
+        root = tl.sqrt(second / (1 - tl.exp(count * _LOG_BETA2))) + adam_epsilon
+        weights -= rate / (1 - tl.exp(count * _LOG_BETA1)) * first / root
+    elif RULE == "rmsprop_deepmind":
+        first = 0.95 * first + 0.05 * gradient
+        second = 0.95 * second + 0.05 * gradient * gradient
+        weights -= rate * gradient * tl.rsqrt(second - first * first + 0.01)
+    elif RULE == "rmsprop_tensorflow":
+        second = 0.9 * second + 0.1 * gradient * gradient
+        first = 0.95 * first + rate * gradient * tl.rsqrt(second + 0.01)
+        weights -= first
+    else:
+        weights -= rate * gradient
+
+    tl.store(weights_at + index, weights, inside)
+    tl.store(first_at + index, first, inside)
+    tl.store(second_at + index, second, inside)
+    tl.store(gradient_at + index, 0.0, inside)
+    if ROUND:
+        tl.store(rounded_at + index, weights.to(tl.bfloat16), inside)
+
+
+def optimizer_step(
+    optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor
+) -> None:
+    clip = optimizer.max_grad_norm > 0
+    _step[(triton.cdiv(len(gradient), BLOCK),)](
+        optimizer.weights,
+        gradient,
+        optimizer.first,
+        optimizer.second,
+        rounded,
+        rate,
+        count,
+        norm(gradient) if clip else rate,
+        len(gradient),
+        optimizer.adam_epsilon,
+        float(optimizer.max_grad_norm),
+        RULE=optimizer.rule,
+        CLIP=clip,
+        ROUND=rounded.dtype == torch.bfloat16,
+        BLOCK=BLOCK,
+    )

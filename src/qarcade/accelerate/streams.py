@@ -1,0 +1,40 @@
+"""Side streams, for work that nothing waits on until the optimizer runs.
+
+At small batches each kernel fills a fraction of the GPU, so an update lasts as long as its longest chain.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+LANES = 4
+
+# Inputs of work in flight. The allocator would otherwise hand their memory to the main stream.
+_in_flight: list[tuple[torch.cuda.Stream, tuple[Tensor, ...]]] = []
+
+
+@cache
+def _lane(device: torch.device, number: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def aside(*inputs: Tensor) -> Iterator[None]:
+    """Run the block beside the current stream, after what is queued on it. On a CPU, just run it."""
+    if not inputs[0].is_cuda:
+        yield
+        return
+    stream = _lane(inputs[0].device, len(_in_flight) % LANES)
+    stream.wait_stream(torch.cuda.current_stream())
+    _in_flight.append((stream, inputs))
+    with torch.cuda.stream(stream):
+        yield
+
+
+def join() -> None:
+    for stream in {stream for stream, _ in _in_flight}:
+        torch.cuda.current_stream().wait_stream(stream)
+    _in_flight.clear()

@@ -1,0 +1,44 @@
+"""qarcade recipes, qarcade games"""
+
+import json
+from typing import Annotated
+
+import typer
+
+
+def recipes(
+    recipe: Annotated[
+        str | None, typer.Argument(metavar="[RECIPE]", help="A built-in name or a TOML file.")
+    ] = None,
+) -> None:
+    """List the recipes, or print one in full as a file that you can edit."""
+    from qarcade.config.counts import format_count
+    from qarcade.config.recipe import load_recipe, recipe_names
+    from qarcade.config.settings import Settings
+
+    if recipe is None:
+        print(f"{'Recipe':12}{'Network':9}{'Steps':>6}")
+        for each in map(load_recipe, recipe_names()):
+            print(f"{each.name:12}{each.net:9}{format_count(each.settings.steps):>6}  {each.description}")
+        return
+    chosen = load_recipe(recipe)
+    for key, value in {
+        "description": chosen.description,
+        "net": chosen.net,
+        **chosen.settings.model_dump(),
+    }.items():
+        field = Settings.model_fields.get(key)
+        assignment = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        print(f"{assignment:34}  # {field.description}" if field else assignment)
+
+
+def games() -> None:
+    """List the games, with published scores."""
+    from qarcade.games import game_names
+    from qarcade.published import published_scores
+
+    print(f"{'Game':22}{'Random':>10}{'Human':>10}{'DQN 2015':>10}")
+    for game in game_names():
+        known = published_scores().get(game)
+        scores = (known.random, known.human, known.dqn_2015) if known else ()
+        print((f"{game:22}" + "".join(f"{score:>10,g}" for score in scores if score is not None)).rstrip())

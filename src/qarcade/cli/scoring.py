@@ -1,0 +1,69 @@
+"""qarcade eval"""
+
+import json
+import statistics
+from typing import Annotated
+
+import typer
+
+from qarcade.cli.options import AgentArgument, Best, Device, NetAgain
+
+
+def evaluate(
+    run: AgentArgument,
+    protocol: Annotated[str, typer.Option(help="nature, mnih2013, sticky or msekni2016.")] = "nature",
+    episodes: Annotated[int, typer.Option(help="Whole games to play.")] = 30,
+    seed: Annotated[int, typer.Option(help="Seed of the games.")] = 0,
+    best: Best = False,
+    net: NetAgain = None,
+    device: Device = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Score an agent under a named protocol."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from qarcade.config.protocols import PROTOCOLS
+    from qarcade.published import baselines, published_scores
+    from qarcade.runs.folder import run_or_bundled_agent
+
+    game = run_or_bundled_agent(run).config.game
+
+    from qarcade import evaluation
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Playing", total=episodes)
+        result = evaluation.evaluate(
+            run,
+            protocol=protocol,
+            episodes=episodes,
+            seed=seed,
+            best=best,
+            net=net,
+            device=device,
+            progress=lambda games_over: bar.update(task, completed=games_over),
+        )
+
+    published = published_scores().get(game)
+    if as_json:
+        references = {"random": published and published.random, "human": published and published.human}
+        print(json.dumps({"game": game, "mean": result.mean, **vars(result), **references}))
+        return
+    scores = result.scores
+    print(
+        f"{game}: {result.mean:,.1f} over {len(scores)} games under the {result.protocol} protocol ({baselines(game)})"
+    )
+    if len(scores) > 1:
+        error = statistics.stdev(scores) / len(scores) ** 0.5
+        print(
+            f"Standard error {error:,.1f}, median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}."
+        )
+    if published and (
+        dqn := {"nature": published.dqn_2015, "mnih2013": published.dqn_2013}.get(result.protocol)
+    ):
+        print(f"DeepMind's DQN scored {dqn:,g} under this protocol.")
+    if result.capped:
+        print(
+            f"{result.capped} of the games reached the cap of {PROTOCOLS[result.protocol].max_frames:,} frames."
+        )

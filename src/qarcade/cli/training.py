@@ -1,0 +1,102 @@
+"""qarcade train, qarcade resume"""
+
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import qarcade
+from qarcade.cli.options import Assignments, Device, NetAgain, RunArgument
+from qarcade.errors import to_stderr
+
+if TYPE_CHECKING:
+    from qarcade.runs import Run
+
+
+def train(
+    game: Annotated[str, typer.Argument(metavar="GAME", help="An Atari game. `qarcade games` lists them.")],
+    net: Annotated[
+        str | None,
+        typer.Option(help="A built-in network, a TOML file or file.py:factory. Default: the recipe's."),
+    ] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(help="A built-in recipe or a TOML file. Default: fast on a GPU, laptop on a CPU."),
+    ] = None,
+    steps: Annotated[
+        str | None, typer.Option(metavar="N", help="Length, such as 2M. Default: the recipe's.")
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Train for this long instead.")] = None,
+    seed: Annotated[int, typer.Option(help="Seed of the weights, the emulators and exploration.")] = 0,
+    device: Device = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Train an agent on an Atari game."""
+    _run_and_report(
+        lambda: qarcade.train(
+            game,
+            net=net,
+            recipe=recipe,
+            steps=steps,
+            minutes=minutes,
+            seed=seed,
+            device=device,
+            out=out,
+            set=assignments or (),
+            started=qarcade.IMPORTED_AT,
+        ),
+        net,
+    )
+
+
+def resume(
+    run: RunArgument,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="A new total, to extend the run.")] = None,
+    net: NetAgain = None,
+    device: Device = None,
+    assignments: Assignments = None,
+) -> None:
+    """Continue a run from its last checkpoint."""
+    _run_and_report(
+        lambda: qarcade.resume(
+            run, steps=steps, net=net, device=device, set=assignments or (), started=qarcade.IMPORTED_AT
+        ),
+        net,
+    )
+
+
+def _run_and_report(work: Callable[[], "Run"], net: str | None) -> None:
+    from qarcade.config.counts import format_count, format_duration
+    from qarcade.published import baselines
+    from qarcade.runs.folder import LEARNING_CURVE, RECENT_GAMES, Run
+    from qarcade.training import Interrupted
+
+    def command(name: str, run: Run) -> str:
+        net_again = ["--net", net] if net and "factory" in run.config.network else []
+        return shlex.join(["qarcade", name, str(run), *net_again])
+
+    try:
+        run = work()
+    except Interrupted as stop:
+        to_stderr(f"Interrupted and saved. Continue with: {command('resume', Run(stop.folder))}")
+        raise typer.Exit(128 + stop.signal_number) from None
+
+    summary = run.summary
+    assert summary
+    speed = f", {summary.steps_per_second:,.0f} steps/s" if summary.steps_per_second else ""
+    print(f"Finished {format_count(summary.steps)} steps in {format_duration(summary.seconds)}{speed}.")
+    if not summary.updates:
+        print("Time ran out during warm-up, so the network is untrained.")
+    if summary.score is not None:
+        games = min(RECENT_GAMES, len(run.log("episodes")))
+        print(
+            f"Score: {summary.score:,.1f} over the last {games} training games ({baselines(run.config.game)})."
+        )
+    print(f"Learning curve: {run.path / LEARNING_CURVE}\nNext:")
+    for line in (command("eval", run), command("watch", run), command("report", run)):
+        print(f"  {line}")
+    print(f"  {command('resume', run)} --steps {2 * summary.steps}")

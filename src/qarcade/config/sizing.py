@@ -1,0 +1,78 @@
+"""How many emulators a run gets, and how much memory it needs."""
+
+import math
+from dataclasses import dataclass
+
+from qarcade.config.counts import format_count
+from qarcade.config.settings import STACK, SettingError, Settings
+
+REPLAY_BYTES_PER_STEP = 7072
+STACK_BYTES = STACK * 84 * 84
+
+
+def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings:
+    """Choose the number of emulators if it is open, and refuse settings that cannot work together.
+
+    A `timed` run is ended by the clock, not by `settings.steps`.
+    """
+    if not settings.envs:
+        # Enough to keep the device busy, but few enough that each plays whole games and has room in replay.
+        fastest = min(256, 64 * settings.update_every) if gpu else min(32, 8 * settings.update_every)
+        most = min(
+            fastest,
+            settings.replay_size // (200 + settings.n_step),
+            math.inf if timed else settings.steps // 500,
+        )
+        settings = settings.model_copy(update={"envs": 2 ** int(math.log2(max(1, most)))})
+    if settings.replay_size < settings.least_replay():
+        raise SettingError(
+            f"replay_size = {settings.replay_size:,} is too small for {settings.envs} emulators and a batch of "
+            f"{settings.batch_size}. It should be at least {settings.least_replay():,}."
+        )
+    if not timed and settings.steps < settings.warmup_steps + settings.update_every:
+        raise SettingError(
+            f"The run would end at step {format_count(settings.steps)}, before its warm-up of "
+            f"{format_count(settings.warmup_steps)} steps gives way to learning. Raise --steps or lower warmup_steps."
+        )
+    if not timed and settings.steps < settings.envs * settings.n_step:
+        raise SettingError(
+            f"{settings.steps:,} steps give {settings.envs} emulators no {settings.n_step}-step return to learn from. "
+            "Raise --steps or lower envs."
+        )
+    return settings
+
+
+def replay_capacity(settings: Settings, timed: bool = False) -> int:
+    """Records in replay: whole rounds of the emulators, and no more than the run will make."""
+    rounds = settings.replay_size // settings.envs
+    if not timed:
+        rounds = min(rounds, max(math.ceil(settings.steps / settings.envs) + 1, STACK + settings.n_step + 1))
+    return rounds * settings.envs
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Estimates in bytes, on the safe side."""
+
+    replay: int
+    network: int
+    """Weights, optimizer state and activations, on the device."""
+    host: int
+    """Libraries, emulators and buffers."""
+
+
+def estimate_memory(
+    settings: Settings, parameters: int, nodes: int, features: int, gpu: bool, cores: int, timed: bool = False
+) -> Memory:
+    """`settings` has been through fit_settings. `nodes` counts one sample's activations."""
+    outputs = 19 * (settings.atoms if settings.distributional else 1)
+    head = features * (2 * settings.head_units or outputs) * (2 if settings.noisy else 1)
+    samples = max(settings.batch_size, 2048 if gpu else 256)
+    activations = 4 * nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
+    return Memory(
+        replay=replay_capacity(settings, timed) * REPLAY_BYTES_PER_STEP,
+        network=64 * (parameters + head) + activations + (10**9 if gpu else 0),
+        host=(2 * 10**9 if gpu else 5 * 10**8)
+        + 50_000_000 * min(cores, settings.envs)
+        + 1_300_000 * settings.envs,
+    )

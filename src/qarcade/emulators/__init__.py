@@ -1,0 +1,1 @@
+"""Games that produce records: ALE in worker processes, or any Gymnasium environment in this one."""

@@ -1,0 +1,62 @@
+"""Update rules, as pure functions of Q-values. Q is (N, actions); each result has one entry per sample."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def taken(per_action: Tensor, actions: Tensor) -> Tensor:
+    """Each sample's entry for its action, from (N, actions) or (N, actions, atoms)."""
+    index = actions.view(-1, *[1] * (per_action.dim() - 1)).expand(-1, 1, *per_action.shape[2:])
+    return per_action.gather(1, index).squeeze(1)
+
+
+def greedy_value(next_q: Tensor, chooser_q: Tensor) -> Tensor:
+    """The value of the action that `chooser_q` prefers.
+
+    With the same Q twice this is Q-learning's maximum (Mnih et al. 2015); with the online network as
+    the chooser it is double Q-learning (van Hasselt et al. 2016).
+    """
+    return taken(next_q, chooser_q.argmax(1))
+
+
+def soft_value(q: Tensor, temperature: float) -> Tensor:
+    """Expected Q plus entropy under the softmax policy (Vieillard et al. 2020)."""
+    return temperature * torch.logsumexp(q / temperature, dim=1)
+
+
+def munchausen_bonus(q: Tensor, actions: Tensor, weight: float, temperature: float) -> Tensor:
+    """The scaled log-policy of the action taken, clipped at -1 (Vieillard et al. 2020)."""
+    return weight * (taken(q, actions) - soft_value(q, temperature)).clamp(min=-1)
+
+
+def huber(prediction: Tensor, target: Tensor) -> Tensor:
+    """Its gradient is the error clipped to [-1, 1] (Mnih et al. 2015)."""
+    return functional.huber_loss(prediction, target, reduction="none")
+
+
+def squared(prediction: Tensor, target: Tensor) -> Tensor:
+    """The loss of Mnih et al. 2013."""
+    return functional.mse_loss(prediction, target, reduction="none")
+
+
+def categorical_target(next_probs: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
+    """The next state's distribution, shifted and projected back on the support (Bellemare et al. 2017)."""
+    shifted = (returns[:, None] + discounts[:, None] * support).clamp(support[0], support[-1])
+    distance = (shifted[:, :, None] - support).abs() / (support[1] - support[0])
+    return ((1 - distance).clamp(min=0) * next_probs[:, :, None]).sum(1)
+
+
+def histogram_target(target: Tensor, support: Tensor) -> Tensor:
+    """A Gaussian around a scalar target, 0.75 bins wide, binned on the support (Farebrother et al. 2024)."""
+    width = support[1] - support[0]
+    offset = (support - target.clamp(support[0], support[-1])[:, None]) / width
+    scale = 0.75 * math.sqrt(2)
+    mass = torch.erf((offset + 0.5) / scale) - torch.erf((offset - 0.5) / scale)
+    return mass / mass.sum(1, keepdim=True)
+
+
+def cross_entropy(logits: Tensor, target_probs: Tensor) -> Tensor:
+    return -(target_probs * logits.log_softmax(1)).sum(1)

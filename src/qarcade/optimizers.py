@@ -1,0 +1,86 @@
+"""Optimizers over one flat vector of weights. accelerate/kernels.py holds their Triton twin."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+ADAM_BETAS = (0.9, 0.999)
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    rule: str
+    adam_epsilon: float
+    max_grad_norm: float
+    weights: Tensor
+    first: Tensor
+    """Adam's and DeepMind's mean gradient, or TensorFlow's momentum."""
+    second: Tensor
+    """The mean squared gradient."""
+
+    @classmethod
+    def start(cls, rule: str, weights: Tensor, adam_epsilon: float, max_grad_norm: float) -> "Optimizer":
+        second = torch.full_like(weights, 1.0 if rule == "rmsprop_tensorflow" else 0.0)
+        return cls(rule, adam_epsilon, max_grad_norm, weights, torch.zeros_like(weights), second)
+
+    def step(self, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
+        """Apply update number `count` (from 1), using `gradient` as scratch space."""
+        if self.max_grad_norm:
+            gradient.mul_((self.max_grad_norm / norm(gradient)).clamp(max=1))
+        _RULES[self.rule](self, gradient, rate, count)
+
+    def drop_vanishing_moments(self) -> None:
+        """A dead unit's moments decay into denormal numbers, on which many processors crawl."""
+        for moment in (self.first, self.second):
+            moment.copy_(torch.hardshrink(moment, 1e-25))
+
+
+def norm(vector: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vector)
+
+
+def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
+    """Kingma and Ba 2015. The fused operator is called directly, as torch.optim takes a second to import."""
+    torch._fused_adam_(
+        [state.weights],
+        [gradient],
+        [state.first],
+        [state.second],
+        [],
+        [count],
+        lr=rate,
+        beta1=ADAM_BETAS[0],
+        beta2=ADAM_BETAS[1],
+        weight_decay=0.0,
+        eps=state.adam_epsilon,
+        amsgrad=False,
+        maximize=False,
+    )
+
+
+def _rmsprop_deepmind(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
+    """Centred, with epsilon inside the root and no momentum (Mnih et al. 2015)."""
+    state.first.lerp_(gradient, 0.05)
+    state.second.mul_(0.95).addcmul_(gradient, gradient, value=0.05)
+    scale = torch.addcmul(state.second, state.first, state.first, value=-1).add_(0.01).rsqrt_()
+    state.weights.addcmul_(gradient.mul_(rate), scale, value=-1)
+
+
+def _rmsprop_tensorflow(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
+    """TensorFlow 0.x's: momentum 0.95, epsilon inside the root, and a mean square that starts at 1."""
+    state.second.mul_(0.9).addcmul_(gradient, gradient, value=0.1)
+    state.first.mul_(0.95).addcmul_(gradient.mul_(rate), (state.second + 0.01).rsqrt_())
+    state.weights.sub_(state.first)
+
+
+def _sgd(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
+    state.weights.sub_(gradient.mul_(rate))
+
+
+_RULES = {
+    "adam": _adam,
+    "rmsprop_deepmind": _rmsprop_deepmind,
+    "rmsprop_tensorflow": _rmsprop_tensorflow,
+    "sgd": _sgd,
+}

@@ -1,0 +1,108 @@
+"""Writing a run folder. One process at a time may."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from qarcade.config.run_config import RunConfig
+from qarcade.errors import QarcadeError
+from qarcade.runs import folder as names
+from qarcade.runs.checkpoint import Checkpoint, Counters
+from qarcade.runs.events import Events
+from qarcade.runs.folder import LOGS, Log, Run, Summary
+from qarcade.runs.journal import Journal
+from qarcade.runs.storage import PARTIAL, save_tensors, write_atomically
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock with the process, however that ends."""
+    try:
+        lock = FileLock(folder / names.LOCK).acquire(blocking=False)
+    except Timeout:
+        raise QarcadeError(f"Another process is writing {folder}. Wait for it, or stop it first.") from None
+    with lock:
+        yield
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if (folder / names.CONFIG).exists():
+        raise QarcadeError(
+            f"{folder} already holds a run. Continue it with `qarcade resume`, or change --out."
+        )
+    leftovers = (names.LOCK, names.CONFIG + PARTIAL)  # of a run killed in its first moment
+    if folder.exists() and (
+        not folder.is_dir() or any(path.name not in leftovers for path in folder.iterdir())
+    ):
+        raise QarcadeError(f"{folder} is not an empty folder. Give --out a new one.")
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    """Claim `name`, or `name-2`, `name-3` and so on."""
+    number = 1
+    while True:
+        folder = parent / (name if number == 1 else f"{name}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            number += 1
+        else:
+            return folder
+
+
+def write_config(folder: Path, config: RunConfig) -> None:
+    write_atomically(folder / names.CONFIG, config.model_dump_json(indent=2).encode())
+
+
+def write_summary(folder: Path, summary: Summary) -> None:
+    write_atomically(folder / names.SUMMARY, summary.model_dump_json(indent=2).encode())
+
+
+class RunWriter:
+    """Opens a locked folder at its last checkpoint. Whatever was logged after that is dropped."""
+
+    def __init__(self, folder: Path, config: RunConfig, counters: Counters) -> None:
+        self.run = Run(folder)
+        self._folder = folder
+        with ExitStack() as stack:
+            self._logs = {log: stack.enter_context((folder / f"{log}.jsonl").open("ab")) for log in LOGS}
+            for log, file in self._logs.items():
+                if file.tell() < counters.log_bytes.get(log, 0):
+                    raise QarcadeError(f"{file.name} is damaged: it is shorter than the checkpoint recorded.")
+                file.truncate(counters.log_bytes.get(log, 0))
+            settings = config.settings
+            journal = Journal(
+                folder / names.REPLAY, settings.envs, settings.replay_size, counters.replay_segments
+            )
+            self.journal = stack.enter_context(closing(journal))
+            self.events = stack.enter_context(closing(Events(folder, counters.steps)))
+            self.close = stack.pop_all().close
+
+    def log(self, name: Log, line: Mapping[str, Any]) -> None:
+        self._logs[name].write(json.dumps(line, allow_nan=False).encode() + b"\n")
+        self._logs[name].flush()
+
+    def commit(self, checkpoint: Checkpoint, summary: Summary) -> None:
+        """All that the checkpoint refers to is on disk before it; all that follows from it, after."""
+        counters = checkpoint.counters
+        counters.replay_segments = self.journal.flush()
+        for log, file in self._logs.items():
+            os.fsync(file.fileno())
+            counters.log_bytes[log] = os.fstat(file.fileno()).st_size
+        checkpoint.save(self._folder / names.CHECKPOINT)
+        self.publish_weights(checkpoint)
+        write_summary(self._folder, summary)
+        self.journal.prune()
+
+    def publish_weights(self, checkpoint: Checkpoint) -> None:
+        counters = checkpoint.counters
+        best = [names.BEST_WEIGHTS] if counters.best_step == counters.steps else []
+        for name in (names.LATEST_WEIGHTS, *best):
+            save_tensors(
+                self._folder / name, checkpoint.tensors["online"], json.dumps({"step": counters.steps})
+            )

@@ -1,0 +1,68 @@
+"""A run's time: how far along it is, and where the seconds go."""
+
+import time
+from collections import deque
+
+from qarcade.config.run_config import RunConfig
+from qarcade.runs.checkpoint import Counters
+
+SPEED_WINDOW = 20  # readings
+
+
+class Clock:
+    """Keeps the time fields of `counters` up to date. `started` is on the monotonic clock."""
+
+    def __init__(self, config: RunConfig, counters: Counters, started: float) -> None:
+        self._config, self._counters = config, counters
+        self._origin = started - counters.seconds
+        self._lap_started = time.monotonic()
+        self._resumed_share, self._resumed_progress = self.share_done(), counters.progress
+        self._readings: deque[tuple[float, int]] = deque(maxlen=SPEED_WINDOW)
+
+    def start_playing(self) -> None:
+        self._lap_started = time.monotonic()
+        self._readings.append((self._lap_started, self._counters.steps))
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._origin, 3)
+
+    def lap(self, phase: str) -> None:
+        """Book the time since the last lap under `phase`."""
+        counters, now = self._counters, time.monotonic()
+        elapsed, self._lap_started = now - self._lap_started, now
+        counters.playing_seconds += elapsed
+        if counters.timed_steps:
+            counters.seconds_by_phase[phase] = counters.seconds_by_phase.get(phase, 0.0) + elapsed
+
+    def count(self, steps: int, warmed_up: bool) -> None:
+        counters = self._counters
+        counters.steps += steps
+        counters.timed_steps += steps * warmed_up
+        if self._resumed_share < 1:  # what is left of each decay is spread over what is left of the run
+            share_since = (self.share_done() - self._resumed_share) / (1 - self._resumed_share)
+            counters.progress = self._resumed_progress + (1 - self._resumed_progress) * share_since
+
+    def share_done(self) -> float:
+        if self._config.minutes:
+            return min(1.0, self._counters.playing_seconds / (60 * self._config.minutes))
+        return self._counters.steps / self._config.settings.steps
+
+    def steps_left(self) -> float:
+        return float("inf") if self._config.minutes else self._config.settings.steps - self._counters.steps
+
+    def steps_per_second(self) -> float | None:
+        """After warm-up, without evaluations."""
+        seconds = sum(
+            spent for phase, spent in self._counters.seconds_by_phase.items() if phase != "evaluation"
+        )
+        return self._counters.timed_steps / seconds if seconds else None
+
+    def recent_speed(self) -> float:
+        self._readings.append((time.monotonic(), self._counters.steps))
+        (then, steps_then), (now, steps) = self._readings[0], self._readings[-1]
+        return (steps - steps_then) / (now - then) if now > then else 0.0
+
+    def seconds_left(self, speed: float) -> float | None:
+        if self._config.minutes:
+            return 60 * self._config.minutes * (1 - self.share_done())
+        return self.steps_left() / speed if speed else None
