@@ -54,6 +54,14 @@ class Record:
         words = [f"{value} {key}" if isinstance(value, int) else value for key, value in parts]
         return ", ".join(filter(None, words)) or self.config.device
 
+    def condition(self, key: str) -> Any:
+        """A study may vary an operational setting too."""
+        return self.conditions.get(key, getattr(self.config.settings, key, None))
+
+    def score(self, protocol: str | None) -> float | None:
+        """The last evaluation, or with no protocol the mean of the last training games."""
+        return self.last("evaluation" if protocol else "score")
+
     def last(self, name: str) -> float | None:
         values = self.curves[name].values
         return float(values[-1]) if len(values) else None
