@@ -7,9 +7,7 @@ import typer
 
 
 def report(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Runs, studies, or folders that hold them.")
-    ],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs, studies, or folders that hold them.")],
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE.html", help="Default: report.html, in DIR if there is one, else here."),
@@ -25,9 +23,7 @@ def report(
     figure_format: Annotated[
         str, typer.Option("--format", metavar="pdf|png", help="Format of exported figures.")
     ] = "pdf",
-    margin: Annotated[
-        float, typer.Option(help="Two arms match within this share of the higher score.")
-    ] = 0.1,
+    margin: Annotated[float, typer.Option(help="Two arms match within this share of the higher score.")] = 0.1,
 ) -> None:
     """Write one HTML page on a run or a study: the answer, scores, curves and diagnostics."""
     from qarcade.report import write_report

@@ -7,7 +7,7 @@ from qarcade.report.across_games import AcrossGames
 from qarcade.report.arms import Arm, Group, grouped
 from qarcade.report.fairness import confounds
 from qarcade.report.figure import Estimate
-from qarcade.report.verdicts import Verdicts
+from qarcade.report.verdicts import Verdicts, random_bar
 
 
 def answer(group: Group, verdicts: Verdicts, across: AcrossGames | None) -> list[str]:
@@ -24,7 +24,7 @@ def answer(group: Group, verdicts: Verdicts, across: AcrossGames | None) -> list
 
 
 def _one_arm(arm: Arm) -> list[str]:
-    steps = format_count(max(record.steps for record in arm.scored))
+    steps = format_count(arm.steps)
     interval = stats.mean_interval(arm.scores)
     return [
         f"{arm.label} scores {words.number(arm.mean)} on {arm.game} after {steps} steps "
@@ -108,8 +108,7 @@ def _against_published(label: str, arms: list[Arm], name_games: bool) -> list[st
     if not dqn:
         return [f"{label} has scores on {words.counted(len(arms), 'game')}, and no published DQN to compare."]
     sentences = [
-        f"{label} scores above the published DQN on {sum(dqn.values())} of "
-        f"{words.counted(len(dqn), 'game')}, "
+        f"{label} scores above the published DQN on {sum(dqn.values())} of {words.counted(len(dqn), 'game')}, "
         f"and above a human on {sum(human)} of {len(human)} ({words.scoring(arms[0].protocol)})."
     ]
     if name_games and any(dqn.values()) and (behind := [game for game, ahead in dqn.items() if not ahead]):
@@ -124,22 +123,29 @@ def _with_interval(estimate: Estimate) -> str:
 
 def _against_random(arms: list[Arm], verdicts: Verdicts) -> list[str]:
     def standing(arm: Arm) -> str:
-        if arm.baselines.random is None:
+        if (bar := random_bar(arm)) is None:
             return ""
         if arm in verdicts.above_random:
             return "Clearly better than random play"
-        if min(arm.scores) > arm.baselines.random:
-            return "Above random play in every run, but more seeds are needed to be sure"
+        if min(arm.scores) > bar:
+            return "Above random play so far, though it takes more seeds to be sure"
         return "Not shown to be better than random play"
 
-    one_game = len({arm.game for arm in arms}) == 1
+    games = len({arm.game for arm in arms})
+    one_game = games == 1
+
+    def where(same: list[Arm]) -> str:
+        return "every game" if len(same) == games else words.listing(arm.game for arm in same)
+
     sentences = []
     for claim, members in grouped(arms, standing).items():
         names = [
-            label if one_game else f"{label} on {words.listing(arm.game for arm in same)}"
+            label if one_game else f"{label} on {where(same)}"
             for label, same in grouped(members, lambda arm: arm.label).items()
         ]
-        if claim:
+        if claim and len(arms) == 1:
+            sentences.append(f"{claim}.")
+        elif claim:
             sentences.append(f"{claim}: {words.listing(names) if one_game else '; '.join(names)}.")
     return sentences
 

@@ -46,6 +46,13 @@ class Arm:
         return fmean(self.scores)
 
     @property
+    def steps(self) -> int:
+        """Mean training behind the scores. An unfinished run's last evaluation lies before its last step."""
+        if self.protocol and self.scored:
+            return round(fmean(record.curves["evaluation"].steps[-1] for record in self.scored))
+        return round(fmean(record.steps for record in self.scored or self.records))
+
+    @property
     def baselines(self) -> Baselines:
         return baselines_for(self.records[0].config, self.protocol)
 
@@ -99,9 +106,10 @@ def arrange(collection: Collection) -> tuple[list[Group], list[Record]]:
     context = [key for key in factors if key not in compared]
     networks = network_labels(records)
     colors: dict[str, str] = {}
+    controlled = any(record.config.settings.learning_rate == 0 for record in records)
 
     def label(record: Record, keys: Sequence[str]) -> str:
-        return ", ".join(_level(record, key, networks) for key in keys)
+        return ", ".join(_level(record, key, networks, controlled) for key in keys)
 
     groups = []
     for members in grouped(records, lambda run: _values(run, context)).values():
@@ -149,14 +157,16 @@ def _factors(collection: Collection) -> list[str]:
     return [key for key in records[0].conditions if varies(records, key)] if records else []
 
 
-def _level(record: Record, key: str, networks: dict[str, str]) -> str:
+def _level(record: Record, key: str, networks: dict[str, str], controlled: bool) -> str:
     value = record.condition(key)
     if key == "net":
         return networks[value]
     if key == "recipe":
         return f"recipe {value}"
     level = f"{key} = {words.setting(value)}"
-    return f"untrained ({level})" if (key, value) == ("learning_rate", 0) else level
+    if key == "learning_rate" and controlled:
+        return f"{'trained' if value else 'untrained'} ({level})"
+    return level
 
 
 def _common_protocol(records: list[Record]) -> str | None:

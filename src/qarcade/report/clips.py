@@ -61,9 +61,7 @@ def _film(record: Record, nets: Sequence[str]) -> bytes:
 
     with TemporaryDirectory() as folder:
         video = Path(folder) / "clip.mp4"
-        watching.record(
-            record.run, video, net=_matching_net(record, nets), saliency=True, seconds=CLIP_SECONDS
-        )
+        watching.record(record.run, video, net=_matching_net(record, nets), saliency=True, seconds=CLIP_SECONDS)
         return video.read_bytes()
 
 

@@ -89,9 +89,7 @@ def _listed_runs(folder: Path, collection: Collection) -> dict[Path, ListedRun |
             study = Study.model_validate_json(path.read_bytes())
         except ValidationError:
             name = collection.shorten(path)
-            collection.warnings.append(
-                f"{name} is damaged, so what is under study is inferred from the runs."
-            )
+            collection.warnings.append(f"{name} is damaged, so what is under study is inferred from the runs.")
             continue
         collection.studies.append(study)
         listed |= {(path.parent / run.folder).resolve(): run for run in study.runs}

@@ -38,11 +38,11 @@ def compose(collection: Collection, margin: float) -> Content:
     groups, copies = arrange(collection)
     verdicts = judge(groups, margin)
     answers = {}
-    sections: dict[str, list[Block | None]] = {"Scores": [], "Learning": [], "Why": []}
+    sections: dict[str, list[Block | None]] = {"Results": [], "Learning": [], "Why": []}
     for group in groups:
         across = across_games(group, len(groups))
         answers[group.label] = answer(group, verdicts, across)
-        sections["Scores"] += [
+        sections["Results"] += [
             scores.score_table(group),
             *(scores.across_games_blocks(group, across) if across else ()),
             scores.score_figure(group),
@@ -52,11 +52,12 @@ def compose(collection: Collection, margin: float) -> Content:
         sections["Why"] += [progress.diagnostic_table(group), *progress.diagnostic_figures(group)]
     sections["Runs"] = [roster.run_table(groups), roster.settings_table(groups)]
     games = list(dict.fromkeys(game for group in groups for game in group.games))
-    fallback = f"Deep Q-learning on {words.listing(games, 3)}" if games else "Deep Q-learning"
+    played = words.listing(games) if len(games) <= 3 else words.counted(len(games), "game")
+    fallback = f"Deep Q-learning on {played}" if games else "Deep Q-learning"
     return Content(
         title=words.listing(dict.fromkeys(study.name for study in collection.studies)) or fallback,
         description=" ".join(dict.fromkeys(study.description for study in collection.studies)).strip(),
-        scope=_scope(groups, games),
+        scope=_scope(groups, played),
         groups=groups,
         verdicts=verdicts,
         confounds=[warning for group in groups for warning in fairness.confound_warnings(group)],
@@ -67,7 +68,7 @@ def compose(collection: Collection, margin: float) -> Content:
     )
 
 
-def _scope(groups: list[Group], games: list[str]) -> str:
+def _scope(groups: list[Group], games: str) -> str:
     records = [record for group in groups for record in group.records]
     if not records:
         return ""
@@ -75,7 +76,7 @@ def _scope(groups: list[Group], games: list[str]) -> str:
     recipes = dict.fromkeys(record.config.recipe for record in records)
     hardware = dict.fromkeys(record.hardware for record in records)
     return (
-        f"{words.counted(len(records), 'run')} of {words.listing(networks, 5)} on {words.listing(games, 3)}, "
+        f"{words.counted(len(records), 'run')} of {words.listing(networks, 5)} on {games}, "
         f"with the recipe{'s' * (len(recipes) > 1)} {words.listing(recipes, 4)}. "
         f"Hardware: {'; '.join(list(hardware)[:3])}{'; and more' * (len(hardware) > 3)}."
     )

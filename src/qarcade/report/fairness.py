@@ -48,9 +48,9 @@ def lesser_differences(group: Group) -> list[str]:
     def notes(arms: list[Arm]) -> list[str]:
         records = [record for arm in arms for record in arm.scored]
         found = []
-        if len({(run.config.device.partition(":")[0], run.hardware) for run in records}) > 1:
+        if len({run.hardware for run in records}) > 1:
             topic = "Times are not comparable, as the hardware differs"
-            found.append(_who_has_what(arms, topic, lambda run: f"{run.config.device} on {run.hardware}"))
+            found.append(_who_has_what(arms, topic, lambda run: run.hardware))
         libraries = grouped({item for run in records for item in run.config.versions.items()}, lambda i: i[0])
         if changed := sorted(name for name, versions in libraries.items() if len(versions) > 1):
             found.append(f"The runs used different versions of {words.listing(changed)}.")
@@ -59,9 +59,7 @@ def lesser_differences(group: Group) -> list[str]:
             if keys := [key for key in keys if varies(records, key)]:
                 found.append(f"These settings differ, and count as the recipe: {words.listing(keys, 50)}.")
         if group.protocol is None and any(run.protocol for run in records):
-            found.append(
-                "Scores are of training games, as not every run has an evaluation under one protocol."
-            )
+            found.append("Scores are of training games, as not every run has an evaluation under one protocol.")
         return found
 
     return _for_each_game(group, notes)

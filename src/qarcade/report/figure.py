@@ -17,6 +17,8 @@ PALETTE = (
 GREY = "#6b7280"
 GRID = "#e8eaee"
 BAND_OPACITY = 0.16
+# This level is labelled on the other side from the rest, as the human's often lies just beside it.
+APART = "random"
 
 
 def color(index: int) -> str:
@@ -66,7 +68,16 @@ class Panel:
     estimates: list[Estimate] = field(default_factory=list)
     levels: dict[str, float] = field(default_factory=dict)
     """Reference values, such as a human's score."""
-    log_scale: bool = False
+    may_be_log: bool = False
+
+    @property
+    def values(self) -> list[float]:
+        values = [float(value) for series in self.series for value in series.points.values]
+        return values + [value for row in self.estimates for value in (row.centre, *row.samples)]
+
+    @property
+    def log_scale(self) -> bool:
+        return self.may_be_log and 0 < 100 * min(self.values) < max(self.values)
 
     @property
     def legend(self) -> list[tuple[str, str, Style]]:
@@ -75,12 +86,11 @@ class Panel:
     @property
     def levels_in_reach(self) -> dict[str, float]:
         """The levels that can be drawn without flattening the data."""
-        values = [value for series in self.series for value in series.points.values]
-        values += [value for row in self.estimates for value in (row.centre, *row.samples)]
+        values = self.values
         if not values or not self.levels:
             return self.levels
         floor = min(*values, *self.levels.values())
-        ceiling = floor + 4 * (max(values) - floor)
+        ceiling = floor + 3 * (max(values) - floor)
         return {label: level for label, level in self.levels.items() if level <= ceiling}
 
 

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from qarcade.report.figure import BAND_OPACITY, GREY, GRID, Estimate, Floats, Panel, Series
+from qarcade.report.figure import APART, BAND_OPACITY, GREY, GRID, Estimate, Floats, Panel, Series
 
 Spec = dict[str, Any]
 
@@ -22,6 +22,11 @@ def chart(panel: Panel) -> Spec:
         "hoverlabel": {"namelength": -1},
     }
     value_axis = _AXIS | {"title": {"text": _text(panel.axis_label), "standoff": 8}}
+    if levels := panel.levels_in_reach:
+        # Plotly leaves no room for the label of a level at the edge.
+        room = 0.1 * (max(*panel.values, *levels.values()) - min(*panel.values, *levels.values()))
+        ends = [min(levels.values()) - (room if panel.estimates else room / 2), max(levels.values()) + room]
+        value_axis["autorangeoptions"] = {"include": ends}
     if panel.estimates:
         rows = list(range(len(panel.estimates)))
         labels = [_text(estimate.label) + "  " for estimate in panel.estimates]
@@ -30,9 +35,9 @@ def chart(panel: Panel) -> Spec:
         layout |= {"xaxis": value_axis, "yaxis": _AXIS | names, "height": 84 + 36 * len(rows)}
     else:
         traces = [trace for series in panel.series for trace in _series_traces(series)]
-        scale = {"type": "log", "tickformat": "~g", "nticks": 6} if panel.log_scale else {}
+        scale = {"type": "log", "exponentformat": "power", "minorloglabels": "none"} if panel.log_scale else {}
         layout |= {"xaxis": _AXIS | {"rangemode": "tozero"}, "yaxis": value_axis | scale, "hovermode": "x"}
-    layout["shapes"] = [_level(*level, bool(panel.estimates)) for level in panel.levels_in_reach.items()]
+    layout["shapes"] = [_level(*level, bool(panel.estimates)) for level in levels.items()]
     return {"traces": traces, "layout": layout, "overTraining": not panel.estimates}
 
 
@@ -91,10 +96,11 @@ def _estimate_traces(estimate: Estimate, row: int) -> list[Spec]:
 
 def _level(label: str, level: float, upright: bool) -> Spec:
     along, across = ("x", "y") if upright else ("y", "x")
-    place = (
-        {"textposition": "end", "textangle": 0, "yanchor": "top"} if upright else {"textposition": "start"}
-    )
-    anchors = {"xanchor": "left", "yanchor": "bottom"} | place
+    anchors = {
+        "textposition": "end" if upright or label == APART else "start",
+        "xanchor": "right" if label == APART else "left",
+        "yanchor": "top" if upright else "bottom",
+    }
     return {
         "type": "line",
         f"{along}0": level,
@@ -103,5 +109,5 @@ def _level(label: str, level: float, upright: bool) -> Spec:
         f"{across}0": 0,
         f"{across}1": 1,
         "line": {"color": GREY, "width": 1, "dash": "dot"},
-        "label": {"text": label, "font": {"size": 10, "color": GREY}, "padding": 2} | anchors,
+        "label": {"text": label, "font": {"size": 10, "color": GREY}, "textangle": 0, "padding": 2} | anchors,
     }

@@ -23,7 +23,7 @@ class Quantity:
     title: str
     axis_label: str
     meaning: str = ""
-    log_scale: bool = False
+    may_be_log: bool = False
 
 
 _SCORES = (
@@ -31,21 +31,15 @@ _SCORES = (
     Quantity("evaluation", "Evaluation score", "Score"),
 )
 _LEARNING = (
-    Quantity("loss", "Loss", "Loss", "On batches from replay", log_scale=True),
+    Quantity("loss", "Loss", "Loss", "On batches from replay", may_be_log=True),
     Quantity("mean_q", "Q in training", "Mean Q", "On batches from replay"),
     Quantity("max_q", "Q on held-out states", "Mean max Q", "On states that stay fixed over the run"),
 )
 _DIAGNOSTICS = (
-    Quantity(
-        "feature_rank", "Feature rank", "Rank", "Singular values that make 99% of the last hidden layer's"
-    ),
-    Quantity(
-        "overestimation", "Overestimation", "Max Q less return", "Predicted less obtained, in real games"
-    ),
-    Quantity(
-        "policy_churn", "Policy churn", "Share of states", "Greedy actions changed since the last probe"
-    ),
-    Quantity("grad_norm", "Gradient norm", "Norm", "Of the whole network's gradient", log_scale=True),
+    Quantity("feature_rank", "Feature rank", "Rank", "Of the last hidden layer, at 99% of its spectrum"),
+    Quantity("overestimation", "Overestimation", "Max Q less return", "Predicted less obtained, in real games"),
+    Quantity("policy_churn", "Policy churn", "Share of states", "Greedy actions changed since the last probe"),
+    Quantity("grad_norm", "Gradient norm", "Norm", "Of the whole network's gradient", may_be_log=True),
     Quantity("max_abs_q", "Largest Q", "Max absolute Q", "Above 1 / (1 - discount), Q has diverged", True),
 )
 
@@ -65,9 +59,7 @@ def diagnostic_figures(group: Group) -> list[Figure]:
             "(Sokar et al. 2023). Lines are means over seeds, failed runs included."
         )
         shared = all(panel.legend == panels[0].legend for panel in panels)
-        figures.append(
-            Figure(group.titled("Dormant units by layer"), caption, panels, shared, len(panels) > 6)
-        )
+        figures.append(Figure(group.titled("Dormant units by layer"), caption, panels, shared, len(panels) > 6))
     return figures
 
 
@@ -82,9 +74,7 @@ def _figures(group: Group, title: str, quantities: Sequence[Quantity], minor: bo
         together = [panel for found in panels.values() for _, panel in found]
         return [Figure(group.titled(title), caption, together)] if together else []
     return [
-        Figure(
-            group.titled(quantity.title), caption, [replace(p, title=game) for game, p in found], folded=minor
-        )
+        Figure(group.titled(quantity.title), caption, [replace(p, title=game) for game, p in found], folded=minor)
         for quantity, found in panels.items()
         if found
     ]
@@ -108,7 +98,7 @@ def _panels(arms: list[Arm], quantity: Quantity) -> list[Panel]:
                 axis_label=f"Score ({words.scoring(protocol)})" if evaluation else quantity.axis_label,
                 series=series,
                 levels=baselines.levels if quantity in _SCORES else {},
-                log_scale=quantity.log_scale and all(line.points.values.min() > 0 for line in series),
+                may_be_log=quantity.may_be_log,
             )
         )
     return panels
@@ -116,9 +106,7 @@ def _panels(arms: list[Arm], quantity: Quantity) -> list[Panel]:
 
 def _series(arm: Arm, runs: list[Record], key: str) -> list[Series]:
     series = []
-    if points := over_seeds(
-        [run.curves[key] for run in arm.records if run in runs and run.state != "failed"]
-    ):
+    if points := over_seeds([run.curves[key] for run in arm.records if run in runs and run.state != "failed"]):
         series.append(Series(arm.label, arm.color, points, "marked" if key == "evaluation" else "line"))
     for run in arm.failed:
         if run in runs and (points := over_seeds([run.curves[key]])):
@@ -130,7 +118,7 @@ def _dormant_panel(arm: Arm) -> Panel:
     series = []
     for index, layer in enumerate(dict.fromkeys(layer for run in arm.records for layer in run.dormant)):
         if points := over_seeds([run.dormant[layer] for run in arm.records if layer in run.dormant]):
-            series.append(Series(layer, color(index), replace(points, band=None)))
+            series.append(Series(f"layer {layer}", color(index), replace(points, band=None)))
     return Panel(title=arm.label, subtitle=arm.game, axis_label="Share of units", series=series)
 
 
@@ -148,9 +136,7 @@ def diagnostic_table(group: Group) -> Table | None:
         "Means over all runs, failed ones included, of each run's last measurement. These are symptoms, "
         "not causes. Q-values and losses are not comparable between different kinds of loss."
     )
-    return Table(
-        group.titled("Diagnostics at the end"), rows, formats, [note], len(rows) > 12
-    ).without_empty_columns()
+    return Table(group.titled("Diagnostics at the end"), rows, formats, [note], len(rows) > 12).without_empty_columns()
 
 
 def _diagnostic_row(group: Group, arm: Arm) -> Row:

@@ -50,7 +50,8 @@ class Record:
 
     @property
     def hardware(self) -> str:
-        parts = self.config.hardware.items()
+        hardware = self.config.hardware
+        parts = [(key, value) for key, value in hardware.items() if key != "cpu" or "gpu" not in hardware]
         words = [f"{value} {key}" if isinstance(value, int) else value for key, value in parts]
         return ", ".join(filter(None, words)) or self.config.device
 
@@ -77,12 +78,11 @@ def read_record(run: Run, error: str | None = None) -> Record:
 
 def _read_record(run: Run, error: str | None) -> Record:
     config, summary = run.config, run.summary
-    episodes, metrics, evals, probes = map(run.log, ("episodes", "metrics", "evals", "diagnostics"))
+    episodes, metrics = run.log("episodes"), run.log("metrics")
+    evals, probes = run.log("evals"), run.log("diagnostics")
     games = _points(episodes, _column(episodes, "score"))
     # Diagnostics carry no time, so it is read off the logs that do.
-    clock = sorted(
-        {(0.0, 0.0)} | {(line["step"], line["seconds"]) for line in metrics + episodes[-1:] + evals}
-    )
+    clock = sorted({(0.0, 0.0)} | {(line["step"], line["seconds"]) for line in metrics + episodes[-1:] + evals})
     clock_steps, clock_seconds = np.array(clock, dtype=float).T
     probe_seconds = np.interp(_column(probes, "step"), clock_steps, clock_seconds)
     probes = [line | {"seconds": seconds} for line, seconds in zip(probes, probe_seconds, strict=True)]

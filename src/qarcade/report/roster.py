@@ -47,9 +47,7 @@ def settings_table(groups: list[Group]) -> Table | None:
         values = dict.fromkeys(run.network_name if key == "net" else run.condition(key) for run in records)
         if list(values) != [None]:
             rows.append({"Setting": key, "Values": ", ".join(map(words.setting, values))})
-    versions = sorted(
-        {f"{name} {version}" for run in records for name, version in run.config.versions.items()}
-    )
+    versions = sorted({f"{name} {version}" for run in records for name, version in run.config.versions.items()})
     return Table("Settings", rows, {}, [f"Software: {', '.join(versions)}."], folded=True)
 
 
@@ -78,9 +76,7 @@ def trouble_table(collection: Collection, copies: list[Record]) -> Table | None:
     states = Counter(row["State"] for row in rows)
     total = words.counted(len(collection.records) + len(collection.unread), "run")
     note = f"Of {total}: {words.listing(f'{count} {state}' for state, count in states.items())}."
-    return Table(
-        "Runs that need attention", rows, {"Seed": str}, [note], len(rows) > 6
-    ).without_empty_columns()
+    return Table("Runs that need attention", rows, {"Seed": str}, [note], len(rows) > 6).without_empty_columns()
 
 
 def _trouble_row(folder: str, facts: tuple[object, ...], state: str, detail: str) -> Row:

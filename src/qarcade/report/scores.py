@@ -41,9 +41,7 @@ def score_table(group: Group) -> Table:
     basis = "its last evaluation" if group.protocol else f"the mean of its last {RECENT_GAMES} training games"
     notes = [f"A run's score is {basis}. Score, steps and time are means over the seeds that have a score."]
     sources = grouped(group.games, lambda game: group.games[game][0].baselines.source)
-    notes += [
-        f"{words.listing(games)}: {note}" if len(sources) > 1 else note for note, games in sources.items()
-    ]
+    notes += [f"{words.listing(games)}: {note}" if len(sources) > 1 else note for note, games in sources.items()]
     if any(row[PAPER] is not None for row in rows):
         notes.append(_PAPER_NOTE)
     if group.protocol and (capped := sum(record.capped for arm in arms for record in arm.scored)):
@@ -60,7 +58,7 @@ def _score_row(group: Group, arm: Arm) -> Row:
         group.noun.capitalize(): arm.label,
         "Seeds": len(arm.scores),
         "Failed": len(arm.failed) or None,
-        "Steps": round(fmean(record.steps for record in records)),
+        "Steps": arm.steps,
         "Protocol": group.protocol or "training games",
         "Score": arm.mean if arm.scores else None,
         "95% interval": stats.mean_interval(arm.scores),
@@ -81,9 +79,7 @@ def score_figure(group: Group) -> Figure | None:
             title=game,
             subtitle=str(ranking[0].baselines),
             axis_label=f"Score ({words.scoring(group.protocol)})",
-            estimates=[
-                Estimate(a.label, a.color, a.mean, stats.mean_interval(a.scores), a.scores) for a in ranking
-            ],
+            estimates=[Estimate(a.label, a.color, a.mean, stats.mean_interval(a.scores), a.scores) for a in ranking],
             levels=ranking[0].baselines.levels,
         )
         for game, ranking in rankings.items()
@@ -151,7 +147,5 @@ def across_games_blocks(group: Group, across: AcrossGames) -> list[Figure | Tabl
     ]
     return [
         Figure(group.titled("Across games"), caption, [panel for panel in panels if panel.estimates]),
-        Table(
-            group.titled("Across games, in numbers"), rows, _FORMATS, [caption], True
-        ).without_empty_columns(),
+        Table(group.titled("Across games, in numbers"), rows, _FORMATS, [caption], True).without_empty_columns(),
     ]

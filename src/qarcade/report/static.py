@@ -9,10 +9,9 @@ from matplotlib import figure as mpl
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from qarcade.config.counts import format_count
-from qarcade.report.figure import BAND_OPACITY, GREY, GRID, Figure, Panel, Style
+from qarcade.report.figure import APART, BAND_OPACITY, GREY, GRID, Figure, Panel, Style
 
 _STYLES: dict[Style, dict[str, Any]] = {
     "line": {"linewidth": 1.6},
@@ -20,6 +19,7 @@ _STYLES: dict[Style, dict[str, Any]] = {
     "marked": {"linewidth": 1.4, "marker": "o", "markersize": 3.5},
     "cloud": {"linestyle": "none", "marker": ".", "markersize": 3, "alpha": 0.35},
 }
+_SMALL_PRINT: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7, "color": GREY}
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8}
 
 
@@ -38,8 +38,8 @@ def save_figure(figure: Figure, path: Path) -> None:
     if figure.legend and figure.shared_legend:
         canvas.legend(*_legend(figure.legend), loc="outside lower center", ncols=4, **_LEGEND)
     for text in canvas.findobj(Text):
-        # Dollar signs in a name would start a formula. Powers of ten on a log axis are real formulas.
-        if text.get_text() and not text.get_text().startswith(r"$\mathdefault"):
+        # Dollar signs in a name would start a formula. Numeric ticks, which may be one, have no text yet.
+        if text.get_text():
             text.set(parse_math=False, usetex=False)
     canvas.savefig(path, dpi=160)
 
@@ -53,7 +53,7 @@ def _draw_frame(axes: Axes, panel: Panel) -> None:
     subtitle = fill(panel.subtitle, 76)
     pad = 18 + 9 * subtitle.count("\n") if subtitle else 6
     axes.set_title(fill(panel.title, 60), loc="left", fontsize=10, fontweight="bold", pad=pad)
-    axes.annotate(subtitle, (0, 1), (0, 6), "axes fraction", "offset points", fontsize=7, color=GREY)
+    axes.annotate(subtitle, (0, 1), (0, 6), "axes fraction", **_SMALL_PRINT)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color=GRID, linewidth=0.7)
     axes.set_axisbelow(True)
@@ -71,13 +71,13 @@ def _draw_series(axes: Axes, panel: Panel) -> None:
             axes.fill_between(points.steps, *points.band, color=series.color, alpha=BAND_OPACITY, linewidth=0)
     for label, level in panel.levels_in_reach.items():
         axes.axhline(level, color=GREY, linestyle=":", linewidth=1)
-        place = ("axes fraction", "data")
-        axes.annotate(label, (0, level), (3, 2), place, "offset points", fontsize=7, color=GREY)
+        end, align = (0.99, "right") if label == APART else (0.01, "left")
+        axes.annotate(label, (end, level), (0, 2), ("axes fraction", "data"), ha=align, **_SMALL_PRINT)
     if panel.log_scale:
         axes.set_yscale("log")
     axes.set_xlim(0, max(1.0, axes.get_xlim()[1]))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda steps, _: format_count(steps)))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlabel("Steps" if panel.series else "Steps (no data yet)", fontsize=9)
     axes.set_ylabel(panel.axis_label, fontsize=9)
 
@@ -91,8 +91,9 @@ def _draw_estimates(axes: Axes, panel: Panel) -> None:
         axes.plot(estimate.centre, row, "D", color=estimate.color, markersize=6)
     for label, level in panel.levels_in_reach.items():
         axes.axvline(level, color=GREY, linestyle=":", linewidth=1)
-        place = ("data", "axes fraction")
-        axes.annotate(label, (level, 1), (2, -8), place, "offset points", fontsize=7, color=GREY)
+        shift, align = (-2, "right") if label == APART else (2, "left")
+        axes.annotate(label, (level, 1), (shift, -8), ("data", "axes fraction"), ha=align, **_SMALL_PRINT)
+    axes.margins(x=0.1)
     labels = [estimate.label for estimate in panel.estimates]
     axes.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False)
     axes.set_ylim(len(labels) - 0.4, -0.9)

@@ -7,10 +7,12 @@ from typing import Literal
 from qarcade import stats
 from qarcade.report import words
 from qarcade.report.arms import Arm, Group
+from qarcade.report.baselines import published_for
 from qarcade.report.fairness import confounds
 
 DEFAULT_MARGIN = 0.1
 MIN_SEEDS = 3
+RANDOM_CLEARANCE = 0.1
 
 Outcome = Literal["beats", "matches", "undecided"]
 
@@ -61,9 +63,7 @@ def judge(groups: list[Group], margin: float) -> Verdicts:
             outcome, reason = "undecided", f"confounded by {words.listing(keys, 4)}"
         elif outcome != "undecided" and (failing := [arm.label for arm in flattered if arm.failed]):
             outcome, reason = "undecided", f"runs of {words.listing(failing)} failed"
-        comparisons.append(
-            Comparison(higher, lower, interval, p_value if interval else None, outcome, reason)
-        )
+        comparisons.append(Comparison(higher, lower, interval, p_value if interval else None, outcome, reason))
     return Verdicts(margin, comparisons, _above_random([arm for group in groups for arm in group.arms]))
 
 
@@ -84,8 +84,17 @@ def _outcome(
     return "undecided", "the seeds vary too much"
 
 
+def random_bar(arm: Arm) -> float | None:
+    """The score to pass. A published random score is an estimate, which an untrained agent can edge past."""
+    published = published_for(arm.records[0].config)
+    if published is None:
+        return None
+    highest = max(score for score in (published.random, published.random_2013) if score is not None)
+    return highest + RANDOM_CLEARANCE * abs(highest)
+
+
 def _above_random(arms: list[Arm]) -> list[Arm]:
-    levels = {arm: arm.baselines.random for arm in arms if len(arm.scores) >= MIN_SEEDS}
+    levels = {arm: random_bar(arm) for arm in arms if len(arm.scores) >= MIN_SEEDS}
     tested = {arm: level for arm, level in levels.items() if level is not None}
     adjusted = stats.holm([stats.p_value_above(arm.scores, level) for arm, level in tested.items()])
     return [
