@@ -1,0 +1,59 @@
+"""Holding a plan against the runs already in its folder. One that differs is neither reused nor overwritten."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from qarcade.config.settings import OPERATIONAL_KEYS
+from qarcade.errors import QarcadeError
+from qarcade.runs.folder import CONFIG, Run
+from qarcade.study.job import Job
+from qarcade.study.manifest import MANIFEST, Manifest
+
+
+def check_folder(root: Path) -> None:
+    if not root.exists() or (root / MANIFEST).exists():
+        return
+    if not root.is_dir() or (root / CONFIG).exists():
+        raise QarcadeError(f"{root} is a {'run' if root.is_dir() else 'file'}. Give --out a new folder.")
+
+
+def reconcile(jobs: list[Job], manifest: Manifest) -> list[Job]:
+    """The jobs as they will run, or an error that names the first run which contradicts its job."""
+    runs = {job.name: Run(job.folder) for job in jobs if (job.folder / CONFIG).exists()}
+    # The automatic number of emulators depends on the length and the device, which may change between
+    # calls. An arm keeps the number that it began with, so that later seeds are like the first.
+    automatic = runs.keys() - {entry.folder for entry in manifest.runs if not entry.automatic_envs}
+    envs = {job.arm: runs[job.name].config.settings.envs for job in jobs if job.name in automatic}
+    jobs = [
+        replace(job, settings=job.settings.model_copy(update={"envs": envs[job.arm]}))
+        if job.automatic_envs and job.arm in envs
+        else job
+        for job in jobs
+    ]
+    changes = [(job, change) for job in jobs if job.name in runs and (change := _change(job, runs[job.name]))]
+    if changes:
+        job, change = changes[0]
+        others = f" ({len(changes) - 1} more of the runs differ too)" if len(changes) > 1 else ""
+        raise QarcadeError(
+            f"{job.folder} {change}{others}. Undo the change, delete the run to repeat it, or change --out."
+        )
+    return jobs
+
+
+def is_finished(job: Job) -> bool:
+    summary = Run(job.folder).summary if (job.folder / CONFIG).exists() else None
+    return summary is not None and summary.status == "finished" and summary.steps == job.settings.steps
+
+
+def _change(job: Job, run: Run) -> str | None:
+    config, summary = run.config, run.summary
+    if (config.game, config.seed, config.recipe, config.minutes) != (job.game, job.seed, job.recipe_name, None):
+        return "holds another run than the study's"
+    if config.network != job.network:
+        return f"was trained with an earlier version of the network {job.net}"
+    for key, stored in config.settings:
+        if key not in ("steps", *OPERATIONAL_KEYS) and stored != (asked := getattr(job.settings, key)):
+            return f"was trained with {key} = {stored}, and the study now has {asked}"
+    if summary and summary.steps > job.settings.steps:
+        return f"is already at step {summary.steps:,}, and the study now ends at {job.settings.steps:,}"
+    return None

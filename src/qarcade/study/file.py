@@ -1,0 +1,213 @@
+"""Reading a study file, and applying the flags that narrow or replace its lists."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml
+from qarcade.config.recipe import BUILTIN_RECIPES, Recipe, load_recipe
+from qarcade.config.run_config import MAX_SEED
+from qarcade.config.settings import Settings
+from qarcade.errors import QarcadeError, Say, unknown_name
+from qarcade.games import id_notice, resolve_game
+from qarcade.networks import Network, resolve_network
+from qarcade.networks.resolve import BUILTIN_NETWORKS, split_factory
+
+BUILTIN_STUDIES = Path(__file__).parent / "builtin"
+MAX_RUNS = 10_000
+STUDY_KEYS = ("description", "games", "nets", "recipes", "seeds")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A network in a study."""
+
+    network: Network
+    address: str
+    """What `--net` takes, from any working directory."""
+    spelling: str
+    own_settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    file: TomlFile
+    description: str
+    games: list[str]
+    nets: list[Entrant]
+    """Empty for each recipe's own network."""
+    recipes: list[Recipe]
+    """Empty for the device's default recipe."""
+    seeds: list[int]
+    common: dict[str, Any]
+    varied: dict[str, list[Any]]
+
+    @property
+    def name(self) -> str:
+        return self.file.path.stem
+
+
+def study_names() -> list[str]:
+    return builtin_names(BUILTIN_STUDIES)
+
+
+def load_study(name: str | Path, say: Say) -> Study:
+    file = read_toml(find_toml("study", name, BUILTIN_STUDIES))
+    settings = {key: value for key, value in file.data.items() if key not in STUDY_KEYS}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            raise file.error(f"a study has no [{key}] table. Write each setting on its own line.", key)
+        if key not in Settings.model_fields:
+            raise file.error(unknown_name("key", key, [*STUDY_KEYS, *Settings.model_fields]), key)
+    if "games" not in file.data:
+        raise file.error('this study names no games. Add a line such as games = ["breakout"].')
+    if not isinstance(description := file.data.get("description", ""), str):
+        raise file.error("description should be text in quotes.", "description")
+    for key, value in file.data.items():
+        if value == []:
+            raise file.error(f"{key} is an empty list. Give it a value, or remove the line.", key)
+
+    varied = {key: values for key, values in settings.items() if isinstance(values, list)}
+    seeds, base = _read_seeds(file), file.path.parent
+    lists = [_listed(file, key) for key in ("games", "nets", "recipes")]
+    check_size(file, [*lists, seeds, *varied.values()])  # before any of the files that it names is read
+    return Study(
+        file,
+        description,
+        games=_read_each(file, "games", lambda game: _read_game(game, say)),
+        nets=[_read_entrant(file, entry) for entry in _listed(file, "nets")],
+        recipes=_read_each(file, "recipes", lambda recipe: load_recipe(recipe, base)),
+        seeds=seeds,
+        common={key: value for key, value in settings.items() if key not in varied},
+        varied=varied,
+    )
+
+
+def choose(
+    study: Study,
+    games: Sequence[str],
+    nets: Sequence[str | Path],
+    recipes: Sequence[str | Path],
+    seeds: int | None,
+    say: Say,
+) -> Study:
+    """Put the lists that are given in place of the study's. A name from the study means its entry there."""
+    if seeds is not None and not 1 <= seeds <= MAX_RUNS:
+        raise QarcadeError(f"--seeds is the number of seeds, from 1 to {MAX_RUNS:,}, not {seeds}.")
+    further_seeds = (seed for seed in itertools.count() if seed not in study.seeds)
+    known_recipes = {name.lower(): recipe for recipe in study.recipes for name in (recipe.name, recipe.path.name)}
+    return replace(
+        study,
+        games=[_read_game(game, say) for game in games] or study.games,
+        nets=[_chosen_entrant(study, str(net)) for net in nets] or study.nets,
+        recipes=[known_recipes.get(str(name).lower()) or load_recipe(name) for name in recipes] or study.recipes,
+        seeds=list(itertools.islice(itertools.chain(study.seeds, further_seeds), seeds or len(study.seeds))),
+    )
+
+
+def check_size(file: TomlFile, lists: Sequence[Sequence[object]]) -> None:
+    runs = 1
+    for values in lists:
+        if (runs := runs * max(1, len(values))) > MAX_RUNS:
+            raise file.error(f"this study has more than the limit of {MAX_RUNS:,} runs. Split it.")
+
+
+def find_entrant(spelling: str, base: Path | None) -> Entrant:
+    network = resolve_network(spelling, base)
+    if factory := split_factory(spelling):
+        address = f"{((base or Path()) / Path(factory[0]).expanduser()).resolve()}:{factory[1]}"
+    else:
+        address = _address(find_toml("network", spelling, BUILTIN_NETWORKS, base), BUILTIN_NETWORKS)
+    return Entrant(network, address, spelling)
+
+
+def recipe_address(recipe: Recipe) -> str:
+    return _address(recipe.path, BUILTIN_RECIPES)
+
+
+def error_at(file: TomlFile, key: str, entry: str, message: str) -> QarcadeError:
+    """An error naming the line of one entry in the list `key`, which may span many."""
+    start = re.search(rf"(?im)^[ \t\"']*{key}\b", file.text)
+    quoted = re.compile(rf"(?m)^[^#\n]*[\"']{re.escape(entry)}[\"']")
+    if start and (found := quoted.search(file.text, start.start())):
+        line = file.text.count("\n", 0, found.start()) + 1
+        return QarcadeError(f"{file.path}, line {line}: {message}")
+    return file.error(message, key)
+
+
+def _address(path: Path, builtins: Path) -> str:
+    """Built-ins go by name, since another machine may have qarcade in another place."""
+    return path.stem if path.parent == builtins else str(path.absolute())
+
+
+def _listed(file: TomlFile, key: str) -> list[Any]:
+    value = file.data.get(key, [])
+    return value if isinstance(value, list) else [value]
+
+
+@contextmanager
+def _reading(file: TomlFile, key: str, entry: object) -> Iterator[None]:
+    if not isinstance(entry, str) or not entry.strip() or not entry.isprintable():
+        raise file.error(f"{key} should hold names in quotes, not {entry!r:.80}.", key)
+    try:
+        yield
+    except (QarcadeError, OSError) as error:
+        raise error_at(file, key, entry, str(error)) from None
+
+
+def _read_each(file: TomlFile, key: str, read: Callable[[str], T]) -> list[T]:
+    values = []
+    for entry in _listed(file, key):
+        with _reading(file, key, entry):
+            values.append(read(entry))
+    return values
+
+
+def _read_game(spelling: str, say: Say) -> str:
+    game = resolve_game(spelling)
+    if notice := id_notice(spelling):
+        say(notice)
+    return game
+
+
+def _read_entrant(file: TomlFile, entry: object) -> Entrant:
+    own = dict(entry) if isinstance(entry, dict) else {"net": entry}
+    if "net" not in own:
+        raise file.error('a table in nets names its network, as in { net = "nature", n_step = 3 }.', "nets")
+    spelling = own.pop("net")
+    with _reading(file, "nets", spelling):
+        for key in own:
+            if key not in Settings.model_fields:
+                raise QarcadeError(unknown_name("setting", key, Settings.model_fields))
+            if isinstance(file.data.get(key), list):
+                raise QarcadeError(f"the study varies {key}, so {spelling} cannot have its own.")
+        return replace(find_entrant(spelling, file.path.parent), own_settings=own)
+
+
+def _chosen_entrant(study: Study, spelling: str) -> Entrant:
+    for entrant in study.nets:
+        if spelling.lower() in (entrant.spelling.lower(), entrant.network.name.lower()):
+            return entrant
+    found = find_entrant(spelling, None)
+    with suppress(StopIteration):  # the same file by another path keeps its own settings
+        return next(each for each in study.nets if each.network.description == found.network.description)
+    return found
+
+
+def _read_seeds(file: TomlFile) -> list[int]:
+    seeds = file.data.get("seeds", 1)
+    if type(seeds) is int and seeds >= 1:
+        return list(range(min(seeds, MAX_RUNS + 1)))
+    if not isinstance(seeds, list) or not all(type(seed) is int and 0 <= seed <= MAX_SEED for seed in seeds):
+        raise file.error(
+            f"seeds should be a count, such as 5, or a list of whole numbers from 0 to {MAX_SEED}.", "seeds"
+        )
+    if len(set(seeds)) < len(seeds):
+        raise file.error("seeds lists one seed twice.", "seeds")
+    return seeds

@@ -1,0 +1,132 @@
+"""From a study to its jobs, each checked before any of them starts."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from qarcade.config.files import read_toml
+from qarcade.config.recipe import Recipe, load_recipe
+from qarcade.config.settings import ATARI_OBSERVATION, SettingError, Settings
+from qarcade.config.sizing import fit_settings
+from qarcade.errors import QarcadeError, Say
+from qarcade.networks import Size
+from qarcade.study.file import Entrant, Study, check_size, error_at, find_entrant, recipe_address
+from qarcade.study.job import Job
+
+# A period beyond any run leaves the evaluation at the last step, and stays the same when a run is extended.
+FINAL_EVALUATION = {"eval_every": 10**9, "eval_episodes": 30}
+MOST_ACTIONS = 18
+MAX_NAME_BYTES = 120
+
+
+@dataclass(frozen=True)
+class Arm:
+    """What the runs of one row of the plan share. They differ in game and seed."""
+
+    name: str
+    entrant: Entrant
+    recipe: Recipe
+    settings: Settings
+    automatic_envs: bool
+    size: Size
+
+
+def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, say: Say) -> list[Job]:
+    """Seed by seed, so that a study cut short is still balanced."""
+    check_size(study.file, [study.games, study.nets, study.recipes, study.seeds, *study.varied.values()])
+    if not study.recipes:
+        study = replace(study, recipes=[load_recipe("fast" if gpu else "laptop")])
+        say(f"No recipe given: taking {study.recipes[0].name}, the default on a {'GPU' if gpu else 'CPU'}.")
+    _refuse_twins(study, "games", study.games)
+    _refuse_twins(study, "nets", [entrant.network.name for entrant in study.nets])
+    _refuse_twins(study, "recipes", [recipe.name for recipe in study.recipes])
+
+    arms = list(_arms(study, overrides, gpu))
+    return [
+        Job(
+            root=root,
+            name=f"{game}/{arm.name}/seed{seed}",
+            game=game,
+            net=arm.entrant.address,
+            network=arm.entrant.network.description,
+            recipe=recipe_address(arm.recipe),
+            recipe_name=arm.recipe.name,
+            seed=seed,
+            settings=arm.settings,
+            automatic_envs=arm.automatic_envs,
+            size=arm.size,
+        )
+        for seed, game, arm in itertools.product(study.seeds, study.games, arms)
+    ]
+
+
+def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Arm]:
+    varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
+    sizes: dict[str, Size] = {}
+    for recipe in study.recipes:
+        evaluation = _evaluation_left_open(recipe)
+        for entrant in study.nets or [find_entrant(recipe.net, recipe.net_base)]:
+            if entrant.address not in sizes:
+                sizes[entrant.address] = entrant.network.size(ATARI_OBSERVATION, MOST_ACTIONS)
+            taken: set[tuple[Any, ...]] = set()
+            for values in itertools.product(*varied.values()):
+                point = dict(zip(varied, values, strict=True))
+                try:
+                    asked = recipe.with_overrides(evaluation | study.common | entrant.own_settings | point | overrides)
+                    settings = fit_settings(asked, gpu)
+                except SettingError as error:
+                    raise _located(error, study, entrant, recipe, overrides) from None
+                point = {key: getattr(asked, key) for key in sorted(varied)}
+                _refuse_repeat(study, point, taken)
+                label = ",".join([entrant.network.name, *(f"{key}={value}" for key, value in point.items())])
+                name = f"{_folder_name(recipe.name)}/{_folder_name(label)}"
+                yield Arm(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address])
+
+
+def _evaluation_left_open(recipe: Recipe) -> dict[str, int]:
+    written = read_toml(recipe.path).data
+    return {
+        key: value
+        for key, value in FINAL_EVALUATION.items()
+        if key not in written and getattr(recipe.settings, key) == Settings.model_fields[key].default
+    }
+
+
+def _located(
+    error: SettingError, study: Study, entrant: Entrant, recipe: Recipe, overrides: dict[str, Any]
+) -> QarcadeError:
+    if error.key in overrides:
+        return error
+    if error.key in entrant.own_settings:
+        return error_at(study.file, "nets", entrant.spelling, str(error))
+    if error.key:
+        return study.file.error(str(error), error.key)
+    # Settings that do not go together: point to the first of them that the study sets.
+    named = [word for word in re.findall(r"\w+", str(error)) if word in study.file.data.keys() - overrides]
+    return study.file.error(f"{entrant.network.name} under {recipe.name}: {error}", next(iter(named), None))
+
+
+def _refuse_twins(study: Study, key: str, names: list[str]) -> None:
+    seen = set()
+    for name in names:
+        if (folder := _folder_name(name).casefold()) in seen:  # some file systems ignore letter case
+            raise study.file.error(f"two of the {key} are named {name!r:.80}. Remove or rename one.", key)
+        seen.add(folder)
+
+
+def _refuse_repeat(study: Study, point: dict[str, Any], taken: set[tuple[Any, ...]]) -> None:
+    if tuple(point.values()) in taken:
+        key = next(key for key in point if len(study.varied[key]) > 1)
+        values = ", ".join(f"{key} = {value}" for key, value in point.items())
+        raise study.file.error(f"{values} comes up twice. Remove the repeated value.", key)
+    taken.add(tuple(point.values()))
+
+
+def _folder_name(name: str) -> str:
+    """One path component. A name that had to be changed gets a hash, and so stays distinct."""
+    safe = re.sub(r"[^\w.,=+-]|^[.-]|\.$", "_", name).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"

@@ -1,0 +1,159 @@
+"""The plan, and the progress of its runs. Progress is read from the run folders, wherever they are written."""
+
+import json
+import os
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from qarcade.config.counts import format_bytes, format_count, format_duration
+from qarcade.errors import to_stderr
+from qarcade.networks.table import align
+from qarcade.published import baselines
+from qarcade.runs.folder import CONFIG, Run
+from qarcade.study.engines.engine import Engine
+from qarcade.study.file import Study
+from qarcade.study.job import Job
+
+LIVE_SECONDS, PLAIN_LINE_SECONDS = 1, 15
+MOST_ROWS = 16
+TAIL_BYTES = 4096
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe_plan(study: Study, jobs: list[Job], pending: list[Job], engine: Engine) -> str:
+    arms, to_do = {job.arm: job for job in jobs}, Counter(job.arm for job in pending)
+    rows = [("recipe/network", "steps", "runs", "to do", "RAM each", *["GPU each"] * engine.gpu)]
+    for arm, job in arms.items():
+        needs = engine.needs(job)
+        counts = format_count(job.settings.steps), str(len(jobs) // len(arms)), str(to_do[arm])
+        rows.append((arm, *counts, format_bytes(needs.host), *[format_bytes(needs.gpu)] * engine.gpu))
+    started = sum((job.folder / CONFIG).exists() for job in pending)
+    steps = sum(job.settings.steps - _saved_steps(job) for job in pending)
+    lines = [
+        f"{study.name}: {study.description}" if study.description else study.name,
+        f"Games: {', '.join(study.games)}. {counted(len(study.seeds), 'seed')}.",
+        "",
+        align(rows, rules=(1,)),
+        "",
+        f"{counted(len(jobs), 'run')}: {len(jobs) - len(pending)} finished, {started} to resume, "
+        f"{len(pending) - started} new. {format_count(steps)} steps to go.",
+    ]
+    return "\n".join([*lines, engine.describe()] if pending else lines)
+
+
+def describe_result(job: Job) -> str:
+    run = Run(job.folder)
+    if not (evaluations := run.log("evals")):
+        return f"Finished {job.name}"
+    last = evaluations[-1]
+    return f"Finished {job.name}: {last['mean']:,.1f} under the {last['protocol']} protocol ({baselines(job.game)})"
+
+
+@dataclass
+class _Watched:
+    job: Job
+    steps: int
+    written: int | None
+    """When its metrics last changed before the study started. A run that opens them changes that."""
+    running: bool = False
+    score: float | None = None
+
+
+class Board:
+    """Live on a terminal, and as plain lines anywhere else."""
+
+    def __init__(self, pending: list[Job], total: int, quiet: bool) -> None:
+        self._watched = {job.name: _Watched(job, _saved_steps(job), _written(job)) for job in pending}
+        self._total, self._failed, self._quiet = total, 0, quiet
+        self._steps_before = self._steps_left()
+        self._started = self._shown = time.monotonic()
+        self._live = None
+        if sys.stderr.isatty() and not quiet:
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+
+    def say(self, message: str) -> None:
+        if self._live:
+            self._live.console.print(Text(message), soft_wrap=True)
+        elif not self._quiet:
+            to_stderr(message)
+
+    def ended(self, job: Job, error: str | None) -> None:
+        watched = self._watched.pop(job.name)
+        if error:
+            self._failed += 1
+            self._steps_before -= job.settings.steps - watched.steps
+        self.say(f"Failed {job.name}: {error} Log: {job.log}" if error else describe_result(job))
+
+    def refresh(self) -> None:
+        period = LIVE_SECONDS if self._live else PLAIN_LINE_SECONDS
+        if self._quiet or time.monotonic() - self._shown < period:
+            return
+        self._shown = time.monotonic()
+        for watched in self._watched.values():
+            _update(watched)
+        running = [watched for watched in self._watched.values() if watched.running]
+        if not self._live:
+            self.say(self._headline(len(running)))
+            return
+        grid = Table.grid(padding=(0, 1))
+        for watched in running[:MOST_ROWS]:
+            total = watched.job.settings.steps
+            grid.add_row(
+                ProgressBar(total, watched.steps, width=12),
+                Text(watched.job.name),
+                f"{format_count(watched.steps)} of {format_count(total)}",
+                "" if watched.score is None else f"training score {watched.score:,.1f}",
+            )
+        self._live.update(Group(Text(self._headline(len(running)), style="bold"), grid), refresh=True)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _steps_left(self) -> int:
+        return sum(watched.job.settings.steps - watched.steps for watched in self._watched.values())
+
+    def _headline(self, running: int) -> str:
+        left = self._steps_left()
+        done = max(0, self._steps_before - left)
+        speed = done / (time.monotonic() - self._started)
+        finished = self._total - len(self._watched) - self._failed
+        return (
+            f"[{done / max(1, done + left):4.0%}] {finished} of {self._total} finished, {running} running"
+            + (f", {self._failed} failed" if self._failed else "")
+            + (f"; {speed:,.0f} steps/s, about {format_duration(left / speed)} left" if done else "")
+        )
+
+
+def _saved_steps(job: Job) -> int:
+    summary = Run(job.folder).summary if (job.folder / CONFIG).exists() else None
+    return summary.steps if summary else 0
+
+
+def _written(job: Job) -> int | None:
+    path = job.folder / "metrics.jsonl"
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def _update(watched: _Watched) -> None:
+    watched.running = _written(watched.job) not in (None, watched.written)
+    if not watched.running:
+        return
+    with (watched.job.folder / "metrics.jsonl").open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+        whole_lines = file.read().split(b"\n")[:-1]
+    if whole_lines:
+        last = json.loads(whole_lines[-1])
+        watched.steps, watched.score = last["step"], last["score"]
