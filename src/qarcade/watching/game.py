@@ -1,0 +1,54 @@
+"""One game in colour, stepped as ALE's vector environment steps it. That one cannot show its screen."""
+
+import numpy as np
+from ale_py import Action, ALEInterface, LoggerMode, roms
+from numpy.typing import NDArray
+
+from qarcade.config.protocols import Protocol
+from qarcade.config.settings import FRAME_SKIP
+
+STEPS_PER_SECOND = 60 // FRAME_SKIP
+
+Picture = NDArray[np.uint8]
+
+
+class ColourGame:
+    """`colour` is the screen for people, and `grey` the one for the agent."""
+
+    def __init__(self, game: str, full_action_space: bool, protocol: Protocol, seed: int) -> None:
+        ALEInterface.setLoggerMode(LoggerMode.Error)
+        self._ale = ale = ALEInterface()
+        ale.setInt("random_seed", seed)
+        ale.setFloat("repeat_action_probability", protocol.sticky_actions)
+        ale.loadROM(str(roms.get_rom_path(game)))
+        ale.reset_game()
+        for _ in range(np.random.default_rng(seed).integers(max(protocol.noop_max, 1))):
+            ale.act(Action.NOOP)
+            if ale.game_over():
+                ale.reset_game()
+        self.actions = ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
+        self.colour, self.grey = self._screens()
+        self.score, self.length = 0.0, 0
+        self._max_steps = protocol.max_frames // FRAME_SKIP
+
+    @property
+    def over(self) -> bool:
+        return self._ale.game_over()
+
+    @property
+    def capped(self) -> bool:
+        return self.length >= self._max_steps and not self.over
+
+    def step(self, action: int) -> None:
+        self.length += 1
+        for frame in range(FRAME_SKIP):
+            if frame == FRAME_SKIP - 1:
+                earlier = self._screens()
+            self.score += self._ale.act(self.actions[action])
+            if self.over:
+                return
+        # Each has its own maximum: the grey of the brighter channels is not the brighter of two greys.
+        self.colour, self.grey = map(np.maximum, earlier, self._screens())
+
+    def _screens(self) -> tuple[Picture, Picture]:
+        return self._ale.getScreenRGB(), self._ale.getScreenGrayscale()

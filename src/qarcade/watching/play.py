@@ -1,0 +1,37 @@
+"""An agent's game, as a series of moments."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from qarcade.accelerate import Engine
+from qarcade.actor import epsilon_greedy
+from qarcade.agent import Agent
+from qarcade.watching.game import ColourGame, Picture
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What the agent saw and chose in one step. The last two fields are as that step left them."""
+
+    screen: Picture
+    stack: NDArray[np.uint8]
+    q: NDArray[np.float32]
+    action: int
+    score: float
+    length: int
+
+
+def play(
+    agent: Agent, engine: Engine, game: ColourGame, epsilon: float, random: np.random.Generator
+) -> Iterator[Moment]:
+    agent.reset()
+    while not (game.over or game.capped):
+        screen, stack = game.colour, agent.observe(game.grey)
+        q = engine.q_values(torch.from_numpy(stack)[None]).numpy()
+        action = int(epsilon_greedy(q, epsilon, random)[0])
+        game.step(action)
+        yield Moment(screen, stack, q[0], action, game.score, game.length)
