@@ -39,7 +39,7 @@ def test_frames_and_scores_are_those_of_training(name, crop, all_actions, sticky
     reference = AleGames(name, all_actions, crop, Rules(sticky, 0, max_frames), [7])
     random, score = np.random.default_rng(0), 0.0
     while not game_ended(reference.records)[0]:
-        assert not (game.over or game.capped)
+        assert not game.ended
         assert np.abs(agent.observe(game.grey)[-1].astype(int) - reference.records["frame"][0]).max() <= 1
         actions = random.integers(len(game.actions), size=1)
         game.step(actions[0])

@@ -39,6 +39,10 @@ class ColourGame:
     def capped(self) -> bool:
         return self.length >= self._max_steps and not self.over
 
+    @property
+    def ended(self) -> bool:
+        return self.over or self.capped
+
     def step(self, action: int) -> None:
         self.length += 1
         for frame in range(FRAME_SKIP):

@@ -15,23 +15,25 @@ from qarcade.watching.game import ColourGame, Picture
 
 @dataclass(frozen=True)
 class Moment:
-    """What the agent saw and chose in one step. The last two fields are as that step left them."""
+    """What the agent saw and chose in one step."""
 
     screen: Picture
     stack: NDArray[np.uint8]
     q: NDArray[np.float32]
     action: int
     score: float
+    """As on the screen. No screen follows a game's last step, so that one has the final score."""
     length: int
+    """Steps played, with this one."""
 
 
 def play(
     agent: Agent, engine: Engine, game: ColourGame, epsilon: float, random: np.random.Generator
 ) -> Iterator[Moment]:
     agent.reset()
-    while not (game.over or game.capped):
-        screen, stack = game.colour, agent.observe(game.grey)
+    while not game.ended:
+        screen, score, stack = game.colour, game.score, agent.observe(game.grey)
         q = engine.q_values(torch.from_numpy(stack)[None]).numpy()
         action = int(epsilon_greedy(q, epsilon, random)[0])
         game.step(action)
-        yield Moment(screen, stack, q[0], action, game.score, game.length)
+        yield Moment(screen, stack, q[0], action, game.score if game.ended else score, game.length)

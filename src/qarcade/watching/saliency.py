@@ -61,7 +61,7 @@ class Saliency:
         top, bottom = (round(share * height) for share in self._seen_share)
         heat = np.zeros((height, width), np.float32)
         grid = Image.fromarray(changes / self._peak)
-        heat[top:bottom] = grid.resize((width, bottom - top), Image.Resampling.BICUBIC)
+        heat[top:bottom] = np.asarray(grid.resize((width, bottom - top), Image.Resampling.BICUBIC))
         return heat.clip(0, 1)
 
     def overlay(self, screen: Picture, stack: NDArray[np.uint8]) -> Picture:
