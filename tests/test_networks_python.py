@@ -126,10 +126,6 @@ def test_drive_letters():
         ("def build(shape): return nn.ReLU()", "into (2, 2, 8, 8), not into (2, features)"),
         ("def build(shape): return nn.Flatten(0, 2)", "into (32, 8)"),
         ("def build(shape): return nn.MaxPool2d(2, return_indices=True)", "returned tuple"),
-        (
-            "class build(nn.Identity):\n    def forward(self, x): return x.view(len(x), -1)",
-            "Use .reshape(...) instead",
-        ),
     ],
 )
 def test_bad_factory(tmp_path, source, expected):

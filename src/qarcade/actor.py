@@ -19,9 +19,7 @@ class Actor:
     A turn is: fill `records()`, `inbox.upload()`, `think()`, then `choose()`. Only the last waits for the device.
     """
 
-    def __init__(
-        self, engine: Engine, hardware: Hardware, envs: int, pool_size: int, noise: bool, say: Say
-    ) -> None:
+    def __init__(self, engine: Engine, hardware: Hardware, envs: int, pool_size: int, noise: bool, say: Say) -> None:
         self._engine, self._noise = engine, noise
         self._recent = Ring(hardware.allocate((STACK * envs, RECORD_BYTES)), envs)
         self.inbox = Mirror((pool_size, RECORD_BYTES), torch.uint8, hardware.device)

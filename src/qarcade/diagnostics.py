@@ -1,7 +1,5 @@
 """Symptoms of a network in trouble. They say what is wrong, not why."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,21 +72,27 @@ class Examiner:
 
     def examine(self) -> dict[str, Any]:
         activity: dict[str, Tensor] = {}
+        in_this_pass: dict[str, Tensor] = {}
         features: list[Tensor] = []
-        calls: list[str] = []
+        weighted: list[str] = []  # the convolutions and linear layers so far in this pass
 
-        def on_activation(name: str, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
-            calls.append(name)  # one module may serve several layers
-            label = name if calls.count(name) == 1 else f"{name} ({calls.count(name)})"
-            per_unit = output.abs().mean([0, *range(2, output.dim())])
-            activity[label] = activity.get(label, 0) + per_unit
+        def watch(module: nn.Module, _inputs: Any, output: Tensor) -> None:
+            if module is self.model.body:
+                features.append(output)
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                weighted.append(f"{'conv' if isinstance(module, nn.Conv2d) else 'fc'}{len(weighted) + 1}")
+            # A network that calls its activations as functions shows only its output.
+            elif isinstance(module, ACTIVATIONS) or (module is self.model.body and not in_this_pass):
+                name = weighted[-1] if weighted and module is not self.model.body else "features"
+                in_this_pass.setdefault(name, output.abs().mean([0, *range(2, output.dim())]))
 
-        hooks = [self._hook(name, on_activation) for name in self._watched_layers()]
-        hooks.append(self.model.body.register_forward_hook(lambda _, __, output: features.append(output)))
+        hooks = [module.register_forward_hook(watch) for module in self.model.body.modules()]
         q_parts = []
         for chunk in self._states.split(_CHUNK):
-            calls.clear()
-            q_parts.append(self.model(chunk.contiguous(memory_format=torch.channels_last) / 255))
+            weighted.clear()
+            in_this_pass.clear()
+            q_parts.append(self.model(chunk / 255))
+            activity = {name: activity.get(name, 0) + per_unit for name, per_unit in in_this_pass.items()}
         for hook in hooks:
             hook.remove()
 
@@ -103,17 +107,6 @@ class Examiner:
             "max_abs_q": largest,
             "diverged": not largest * (1 - self._discount) <= 1,
         }
-
-    def _watched_layers(self) -> list[str]:
-        """Activation modules; for a network that calls its activations as functions, its output."""
-        return [
-            name for name, module in self.model.body.named_modules() if isinstance(module, ACTIVATIONS)
-        ] or [""]
-
-    def _hook(self, name: str, callback: Callable[..., None]) -> torch.utils.hooks.RemovableHandle:
-        return self.model.body.get_submodule(name).register_forward_hook(
-            partial(callback, name or "features")
-        )
 
 
 class Overestimation:
@@ -135,9 +128,7 @@ class Overestimation:
     def observed(self, records: Records) -> None:
         settings = self._settings
         self._reach = 1 + settings.discount * self._reach
-        self._excess -= self._reach * (
-            np.sign(records["reward"]) if settings.clip_rewards else records["reward"]
-        )
+        self._excess -= self._reach * (np.sign(records["reward"]) if settings.clip_rewards else records["reward"])
         terminal = records["outcome"] >= terminal_outcome(settings.life_ends_return)
         if (over := terminal | (records["outcome"] == TIME_LIMIT)).any():
             self.total_excess += self._excess[terminal].sum()

@@ -79,13 +79,9 @@ def reopen_source(config: RunConfig, env: EnvOrFactory | None) -> Source:
     elif config.atari:
         source = Atari(resolve_game(config.game), config.settings.full_action_space, config.settings.crop)
     else:
-        raise QarcadeError(
-            f"This run played the Gymnasium environment {config.game}. Pass it as env= in Python."
-        )
+        raise QarcadeError(f"This run played the Gymnasium environment {config.game}. Pass it as env= in Python.")
     if len(source.actions) != len(config.actions):
-        raise QarcadeError(
-            f"{source.name} has {len(source.actions)} actions, and the agent {len(config.actions)}."
-        )
+        raise QarcadeError(f"{source.name} has {len(source.actions)} actions, and the agent {len(config.actions)}.")
     return source
 
 
@@ -108,8 +104,6 @@ def evaluate(
     seeds = independent_seeds(episodes, SCORING, check_seed(seed))
     agent = load(run, net=net, best=best)
     source = reopen_source(agent.config, env)
-    hardware = choose_hardware(
-        device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"})
-    )
+    hardware = choose_hardware(device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"}))
     with hardware.tuned(seed):
         return play_games(Engine(agent.network, hardware), hardware, source, chosen, seeds, progress)

@@ -77,9 +77,7 @@ class Learner:
     def _advance(self, count: int) -> None:
         self._learn(count)
         before, self.updates = self.updates, self.updates + count
-        if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(
-            self.settings, before
-        ):
+        if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(self.settings, before):
             self.target.copy_from(self.online)
         if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
             self.optimizer.drop_vanishing_moments()
@@ -145,18 +143,14 @@ class Learner:
             case "categorical":
                 sample_losses = losses.cross_entropy(prediction, targets)
             case "histogram":
-                sample_losses = losses.cross_entropy(
-                    prediction, losses.histogram_target(targets, network.support)
-                )
+                sample_losses = losses.cross_entropy(prediction, losses.histogram_target(targets, network.support))
         return sample_losses, q, targets
 
     def precompile(self) -> None:
         """Run the compiled functions once on blanks, changing nothing, so that no update stalls the loop."""
         settings, device = self.settings, self._hardware.device
         count = settings.batch_size * (self._group if self._frozen_targets else 1)
-        states = self.online.encode(
-            torch.zeros((count, *ATARI_OBSERVATION), dtype=torch.uint8, device=device)
-        )
+        states = self.online.encode(torch.zeros((count, *ATARI_OBSERVATION), dtype=torch.uint8, device=device))
         before = {name: tensor.clone() for name, tensor in self.online.state().items()}
         with self._hardware.own_randomness():
             (targets,) = self._fused_targets(states, *(torch.zeros(count, device=device) for _ in range(2)))
@@ -171,9 +165,7 @@ class Learner:
         """Means since the last call. This waits for the device."""
         *totals, count = self._totals.tolist()
         self._totals.zero_()
-        return {
-            name: total / count if count else None for name, total in zip(STATISTICS, totals, strict=True)
-        }
+        return {name: total / count if count else None for name, total in zip(STATISTICS, totals, strict=True)}
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         return {

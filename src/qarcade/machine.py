@@ -13,9 +13,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for group in _control_groups("cpu"):
-        quota = _numbers(group / "cpu.max") or _numbers(
-            group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"
-        )
+        quota = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if len(quota) == 2:
             cores = min(cores, math.ceil(quota[0] / quota[1]))
     return cores
@@ -55,6 +53,4 @@ def _control_groups(controller: str) -> list[Path]:
 
 def _numbers(*files: Path) -> list[int]:
     """The numbers in those files that exist. "max" and -1 mean no limit, and are left out."""
-    return [
-        int(word) for file in files if file.exists() for word in file.read_text().split() if word.isdigit()
-    ]
+    return [int(word) for file in files if file.exists() for word in file.read_text().split() if word.isdigit()]

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from qarcade.accelerate.streams import on_capture_stream
 from qarcade.errors import Say
 
 
@@ -25,14 +26,17 @@ class Captured:
             self._graphs[arguments] = self._record(arguments)
         if graph := self._graphs.setdefault(arguments, None):
             graph.replay()
+        elif self._capture:
+            with on_capture_stream():
+                self._function(*arguments)
         else:
             self._function(*arguments)
 
     def _record(self, arguments: tuple[int, ...]) -> torch.cuda.CUDAGraph | None:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(priority=-1)
+        graph = torch.cuda.CUDAGraph()
         sync_mode = torch.cuda.get_sync_debug_mode()
         # Not torch.cuda.graph: it empties the allocator's cache, and fails to restore the stream on error.
-        with torch.cuda.stream(stream):
+        with on_capture_stream():
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 # Raises in Python on a wait for the GPU, before CUDA sees it and spoils the capture.
@@ -40,9 +44,7 @@ class Captured:
                 self._function(*arguments)
             except RuntimeError as error:
                 self._capture = False
-                self._say(
-                    f"This network cannot be captured, so it runs eagerly: {str(error).splitlines()[0]}"
-                )
+                self._say(f"This network cannot be captured, so it runs eagerly: {str(error).splitlines()[0]}")
             finally:
                 torch._C._cuda_set_sync_debug_mode(sync_mode)
                 graph.capture_end()

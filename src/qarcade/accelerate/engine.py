@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import cast
+from contextlib import nullcontext
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from qarcade.accelerate import folding, probe, streams
 from qarcade.accelerate.hardware import Hardware
@@ -19,6 +21,15 @@ ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned
 _COMPILER_OPTIONS: dict[str, str | int | bool] = {"allow_buffer_reuse": False, "inplace_buffers": False}
 
 
+class _ViewAsReshape(TorchFunctionMode):
+    """Lets the common `x.view(len(x), -1)` flatten channels-last activations, by copying them."""
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is Tensor.view and not kwargs and not isinstance(args[1], torch.dtype):
+            function = Tensor.reshape
+        return function(*args, **(kwargs or {}))
+
+
 class Engine:
     """Computes what `model` computes, from `encode`d observations. `model` itself is left alone.
 
@@ -29,8 +40,9 @@ class Engine:
     def __init__(self, model: QNetwork, hardware: Hardware, compiled: bool = False) -> None:
         self._hardware, self._compiled = hardware, compiled
         self._dtype = torch.bfloat16 if hardware.bf16 else torch.float32
-        findings = probe.inspect(model, hardware.device)
+        findings = probe.inspect(model, for_capture=hardware.gpu)
         self.capturable = hardware.gpu and findings.repeatable
+        self._calls_view = findings.calls_view
         network = copy.deepcopy(model).to(hardware.device)
 
         self._stem = f"{findings.stem}.weight"
@@ -53,9 +65,7 @@ class Engine:
         self.training_network = network.train()
         # A second tree of modules over the same tensors, so that modes never need switching.
         shared = [*network.parameters(), *network.buffers(), *self._anchors]
-        shared += [
-            value for module in network.modules() for value in vars(module).values() if torch.is_tensor(value)
-        ]
+        shared += [value for module in network.modules() for value in vars(module).values() if torch.is_tensor(value)]
         self.network = copy.deepcopy(network, {id(tensor): tensor for tensor in shared}).eval()
         self.load_state(model.state_dict())
 
@@ -72,9 +82,7 @@ class Engine:
                     parameter.data = self._view(self._rounded, f"{name}.{part}")
             if name in findings.relu_after:
                 network.set_submodule(findings.relu_after[name], nn.Identity())
-            self._anchors.append(
-                make_direct(layer, slots["weight"], slots.get("bias"), name in findings.relu_after)
-            )
+            self._anchors.append(make_direct(layer, slots["weight"], slots.get("bias"), name in findings.relu_after))
 
     def _view(self, flat: Tensor, name: str) -> Tensor:
         start, shape = self._layout[name]
@@ -88,7 +96,10 @@ class Engine:
         return folding.fold_stacks(stacks, self._tile).to(self._dtype).mul_(1 / 255)
 
     def outputs(self, encoded: Tensor, noise: bool = False, training: bool = False) -> Tensor:
-        with torch.autocast(encoded.device.type, torch.bfloat16, self._hardware.bf16, cache_enabled=False):
+        with (
+            torch.autocast(encoded.device.type, torch.bfloat16, self._hardware.bf16, cache_enabled=False),
+            _ViewAsReshape() if self._calls_view else nullcontext(),
+        ):
             return (self.training_network if training else self.network).outputs(encoded, noise)
 
     def q_values(self, stacks: Tensor, noise: bool = False) -> Tensor:
@@ -96,19 +107,13 @@ class Engine:
 
     def fuse(self, function: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
         """`function`, compiled if this engine is."""
-        return (
-            torch.compile(function, dynamic=False, options=_COMPILER_OPTIONS) if self._compiled else function
-        )
+        return torch.compile(function, dynamic=False, options=_COMPILER_OPTIONS) if self._compiled else function
 
     def backward(self, losses: Tensor, weights: Tensor) -> None:
         """Fill `gradient` with that of the weighted sum of `losses`."""
         others = self._others
-        gradients = torch.autograd.grad(
-            losses, [*others.values(), *self._anchors], weights, allow_unused=True
-        )
-        found = {
-            name: gradient for name, gradient in zip(others, gradients, strict=False) if gradient is not None
-        }
+        gradients = torch.autograd.grad(losses, [*others.values(), *self._anchors], weights, allow_unused=True)
+        found = {name: gradient for name, gradient in zip(others, gradients, strict=False) if gradient is not None}
         if found:
             torch._foreach_copy_([self._view(self.gradient, name) for name in found], list(found.values()))
         streams.join()
@@ -149,8 +154,7 @@ class Engine:
         parts = self.named(self.weights)
         master = {id(parameter): parts[name] for name, parameter in self.network.named_parameters()}
         return {
-            name: master.get(id(tensor), tensor)
-            for name, tensor in self.network.state_dict(keep_vars=True).items()
+            name: master.get(id(tensor), tensor) for name, tensor in self.network.state_dict(keep_vars=True).items()
         }
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:

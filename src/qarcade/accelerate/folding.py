@@ -32,7 +32,5 @@ def fold_stacks(stacks: Tensor, side: int) -> Tensor:
     rows, columns = height // side, width // side
     # Two plain transposes run three times as fast on a CPU as the one five-dimensional copy.
     bands = stacks.view(_TILE_ROW[side]).view(count, channels, rows, side * columns).transpose(1, 2)
-    tiles = bands.reshape(count * rows, channels * side, columns, 1).contiguous(
-        memory_format=torch.channels_last
-    )
+    tiles = bands.reshape(count * rows, channels * side, columns, 1).contiguous(memory_format=torch.channels_last)
     return tiles.permute(0, 2, 3, 1).reshape(count, rows, columns, -1).view(torch.uint8).permute(0, 3, 1, 2)

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 import torch
 
 from qarcade import machine
+from qarcade.accelerate.heap import retained_heap
 from qarcade.config.settings import Settings
 from qarcade.errors import QarcadeError
 
@@ -92,6 +93,8 @@ class Hardware:
                 stack.enter_context(torch.cuda.device(self.device))
                 stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
                 torch.backends.cudnn.benchmark = True
+            else:
+                stack.enter_context(retained_heap())
             stack.enter_context(self.own_randomness(seed))
             yield
 
@@ -104,9 +107,7 @@ class _MappedHostMemory:
         address = self._bytes.data_ptr()
         runtime = torch.cuda.cudart()
         if runtime.cudaHostRegister(address, self._bytes.nbytes, 0) != runtime.cudaError.success:
-            raise QarcadeError(
-                "The driver refused to lock host memory for replay. Set a smaller replay_size."
-            )
+            raise QarcadeError("The driver refused to lock host memory for replay. Set a smaller replay_size.")
         weakref.finalize(self, runtime.cudaHostUnregister, address)
         self.__cuda_array_interface__ = {
             "shape": shape,
@@ -126,9 +127,7 @@ def find_device(name: str | None) -> torch.device:
         raise QarcadeError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:0, cuda:1, ...")
     index, present = int(found[1] or 0), torch.cuda.device_count()
     if index >= present:
-        raise QarcadeError(
-            f"There is no GPU {name!r}: PyTorch sees {present} CUDA devices. Use --device cpu."
-        )
+        raise QarcadeError(f"There is no GPU {name!r}: PyTorch sees {present} CUDA devices. Use --device cpu.")
     return torch.device("cuda", index)
 
 

@@ -70,9 +70,7 @@ def _step(  # type: ignore[no-untyped-def]
         tl.store(rounded_at + index, weights.to(tl.bfloat16), inside)
 
 
-def optimizer_step(
-    optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor
-) -> None:
+def optimizer_step(optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor) -> None:
     clip = optimizer.max_grad_norm > 0
     _step[(triton.cdiv(len(gradient), BLOCK),)](
         optimizer.weights,

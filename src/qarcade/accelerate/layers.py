@@ -41,9 +41,7 @@ def _write_gradients(
     bias_included = bool(geometry) and bias_slot is not None and not gradient.is_cuda
     with aside(gradient, inputs):
         if geometry:
-            gradients = _convolution_backward(
-                gradient, inputs, weight, geometry, [False, True, bias_included]
-            )
+            gradients = _convolution_backward(gradient, inputs, weight, geometry, [False, True, bias_included])
             weight_slot.copy_(gradients[1])
         else:
             weight_slot.copy_(gradient.t() @ inputs)
@@ -56,9 +54,7 @@ def _write_gradients(
 
 
 # Opaque to the compiler. The slots are read only after streams.join(), outside any compiled graph.
-_write_gradients_operator = torch.library.custom_op(
-    "qarcade::write_gradients", _write_gradients, mutates_args=()
-)
+_write_gradients_operator = torch.library.custom_op("qarcade::write_gradients", _write_gradients, mutates_args=())
 _write_gradients_operator.register_fake(lambda gradient, inputs, weight, slot, *_: slot.new_empty(1))
 
 
@@ -142,16 +138,12 @@ class DirectLayer(nn.Module):
         return outputs
 
 
-def make_direct(
-    layer: nn.Conv2d | nn.Linear, weight_slot: Tensor, bias_slot: Tensor | None, relu: bool
-) -> Tensor:
+def make_direct(layer: nn.Conv2d | nn.Linear, weight_slot: Tensor, bias_slot: Tensor | None, relu: bool) -> Tensor:
     """Turn `layer` into a DirectLayer, and return its anchor."""
     convolution = isinstance(layer, nn.Conv2d)
     geometry = [*layer.stride, *layer.padding, *layer.dilation, layer.groups] if convolution else []  # type: ignore[misc]
     anchor = weight_slot.new_zeros(1).requires_grad_()
     layer.requires_grad_(False)
-    vars(layer).update(
-        anchor=anchor, weight_slot=weight_slot, bias_slot=bias_slot, geometry=geometry, relu=relu
-    )
+    vars(layer).update(anchor=anchor, weight_slot=weight_slot, bias_slot=bias_slot, geometry=geometry, relu=relu)
     layer.__class__ = DirectLayer  # type: ignore[assignment]
     return anchor

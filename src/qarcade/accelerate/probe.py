@@ -24,6 +24,8 @@ class Findings:
     """For those of them that a ReLU module directly follows, that module."""
     stem: str | None
     """The convolution that alone reads the observation."""
+    calls_view: bool
+    """Whether it uses Tensor.view, which channels-last activations do not always allow."""
     repeatable: bool
     """False if Python-side state or randomness steers the network, which a captured graph would freeze."""
 
@@ -32,24 +34,24 @@ class _Uses(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.calls: dict[int, list[tuple[Any, ...]]] = defaultdict(list)
+        self.functions: set[Callable[..., Any]] = set()
 
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.functions.add(function)
         for argument in tree_leaves((args, kwargs)):
             if isinstance(argument, Tensor):
                 self.calls[id(argument)].append(args)  # holding the arguments keeps their ids unique
         return function(*args, **(kwargs or {}))
 
 
-def inspect(model: QNetwork, device: torch.device) -> Findings:
-    model = copy.deepcopy(model).to(device).train()
-    observations = torch.linspace(0, 1000, 2 * 84 * 84 * 4, device=device).frac().view(2, *ATARI_OBSERVATION)
+def inspect(model: QNetwork, for_capture: bool) -> Findings:
+    model = copy.deepcopy(model).cpu().train()
+    observations = torch.linspace(0, 1000, 2 * 84 * 84 * 4).frac().view(2, *ATARI_OBSERVATION)
 
     def run() -> Tensor:
         with (
             torch.no_grad(),
-            torch.random.fork_rng([device] if device.type == "cuda" else [], device_type="cuda"),
+            torch.random.fork_rng([]),
         ):
             return model.outputs(observations, noise=True)
 
@@ -70,13 +72,16 @@ def inspect(model: QNetwork, device: torch.device) -> Findings:
     }
     readers = uses.calls[id(observations)]
     stems = [
-        names[layer]
-        for layer in direct
-        if len(readers) == 1 and len(readers[0]) > 1 and readers[0][1] is layer.weight
+        names[layer] for layer in direct if len(readers) == 1 and len(readers[0]) > 1 and readers[0][1] is layer.weight
     ]
-    # Only a GPU captures, and the layers that qarcade builds always repeat.
-    repeatable = device.type != "cuda" or all(torch.allclose(outputs, run(), atol=1e-5) for _ in range(8))
-    return Findings([names[layer] for layer in direct], relu_after, stems[0] if stems else None, repeatable)
+    repeatable = not for_capture or all(torch.allclose(outputs, run(), atol=1e-5) for _ in range(8))
+    return Findings(
+        [names[layer] for layer in direct],
+        relu_after,
+        stems[0] if stems else None,
+        Tensor.view in uses.functions,
+        repeatable,
+    )
 
 
 def _is_plain(module: nn.Module, uses: _Uses) -> bool:
@@ -88,8 +93,6 @@ def _is_plain(module: nn.Module, uses: _Uses) -> bool:
     parameters = dict(module.named_parameters())
     if "weight" not in parameters or len(module._forward_hooks) > 1 or module._forward_pre_hooks:
         return False
-    if not all(
-        parameter.requires_grad and len(uses.calls[id(parameter)]) == 1 for parameter in parameters.values()
-    ):
+    if not all(parameter.requires_grad and len(uses.calls[id(parameter)]) == 1 for parameter in parameters.values()):
         return False
     return bool(uses.calls[id(module.weight)][0][0].dim() == module.weight.dim())

@@ -17,8 +17,19 @@ _in_flight: list[tuple[torch.cuda.Stream, tuple[Tensor, ...]]] = []
 
 
 @cache
-def _lane(device: torch.device, number: int) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+def _lane(device: torch.device, number: int, priority: int = 0) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device, priority)
+
+
+@contextmanager
+def on_capture_stream() -> Iterator[None]:
+    """Run the block in the current stream's place. The default stream cannot be captured."""
+    current = torch.cuda.current_stream()
+    stream = _lane(current.device, LANES, priority=-1)  # its chain goes ahead of work set aside
+    stream.wait_stream(current)
+    with torch.cuda.stream(stream):
+        yield
+    current.wait_stream(stream)
 
 
 @contextmanager

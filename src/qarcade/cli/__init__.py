@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from qarcade import __version__
-from qarcade.cli import listings, scoring, training
+from qarcade.cli import bench, listings, nets, report, scoring, study, training, watch
 from qarcade.errors import QarcadeError, to_stderr
 
 app = typer.Typer(
@@ -19,8 +19,13 @@ app = typer.Typer(
 app.command()(training.train)
 app.command()(training.resume)
 app.command("eval")(scoring.evaluate)
+app.command()(watch.watch)
+app.command()(nets.nets)
 app.command()(listings.recipes)
 app.command()(listings.games)
+app.command()(study.study)
+app.command()(report.report)
+app.command()(bench.bench)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,9 +7,7 @@ import typer
 
 
 def recipes(
-    recipe: Annotated[
-        str | None, typer.Argument(metavar="[RECIPE]", help="A built-in name or a TOML file.")
-    ] = None,
+    recipe: Annotated[str | None, typer.Argument(metavar="[RECIPE]", help="A built-in name or a TOML file.")] = None,
 ) -> None:
     """List the recipes, or print one in full as a file that you can edit."""
     from qarcade.config.counts import format_count

@@ -5,17 +5,11 @@ from typing import Annotated
 import typer
 
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
-AgentArgument = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run folder, or `breakout` for the bundled agent.")
-]
+AgentArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or `breakout` for the bundled agent.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: a GPU if there is one.")]
-NetAgain = Annotated[
-    str | None, typer.Option("--net", help="file.py:factory, for a run with a Python network.")
-]
+NetAgain = Annotated[str | None, typer.Option("--net", help="file.py:factory, for a run with a Python network.")]
 Best = Annotated[bool, typer.Option("--best", help="Use the weights of the best periodic evaluation.")]
 Assignments = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set", metavar="KEY=VALUE", help="Change a setting; repeatable. `qarcade recipes NAME` lists them."
-    ),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. `qarcade recipes NAME` lists them."),
 ]

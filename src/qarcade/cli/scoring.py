@@ -59,11 +59,7 @@ def evaluate(
         print(
             f"Standard error {error:,.1f}, median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}."
         )
-    if published and (
-        dqn := {"nature": published.dqn_2015, "mnih2013": published.dqn_2013}.get(result.protocol)
-    ):
+    if published and (dqn := {"nature": published.dqn_2015, "mnih2013": published.dqn_2013}.get(result.protocol)):
         print(f"DeepMind's DQN scored {dqn:,g} under this protocol.")
     if result.capped:
-        print(
-            f"{result.capped} of the games reached the cap of {PROTOCOLS[result.protocol].max_frames:,} frames."
-        )
+        print(f"{result.capped} of the games reached the cap of {PROTOCOLS[result.protocol].max_frames:,} frames.")

@@ -24,15 +24,11 @@ def train(
         str | None,
         typer.Option(help="A built-in recipe or a TOML file. Default: fast on a GPU, laptop on a CPU."),
     ] = None,
-    steps: Annotated[
-        str | None, typer.Option(metavar="N", help="Length, such as 2M. Default: the recipe's.")
-    ] = None,
+    steps: Annotated[str | None, typer.Option(metavar="N", help="Length, such as 2M. Default: the recipe's.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Train for this long instead.")] = None,
     seed: Annotated[int, typer.Option(help="Seed of the weights, the emulators and exploration.")] = 0,
     device: Device = None,
-    out: Annotated[
-        str | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")
-    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")] = None,
     assignments: Assignments = None,
 ) -> None:
     """Train an agent on an Atari game."""
@@ -93,9 +89,7 @@ def _run_and_report(work: Callable[[], "Run"], net: str | None) -> None:
         print("Time ran out during warm-up, so the network is untrained.")
     if summary.score is not None:
         games = min(RECENT_GAMES, len(run.log("episodes")))
-        print(
-            f"Score: {summary.score:,.1f} over the last {games} training games ({baselines(run.config.game)})."
-        )
+        print(f"Score: {summary.score:,.1f} over the last {games} training games ({baselines(run.config.game)}).")
     print(f"Learning curve: {run.path / LEARNING_CURVE}\nNext:")
     for line in (command("eval", run), command("watch", run), command("report", run)):
         print(f"  {line}")

@@ -4,8 +4,9 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
+MAX_COUNT = 10**12
 _COUNT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) ?([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 10**3, "m": 10**6}
 
@@ -14,12 +15,14 @@ def parse_count(value: object) -> int:
     """Read 2M, 200k, 2e6 or 2_000_000 as a whole number."""
     if found := _COUNT.fullmatch(str(value).strip().replace("_", "")):
         number = Decimal(found[1]) * _MULTIPLIERS[found[2].lower()]
+        if not 0 <= number <= MAX_COUNT:
+            raise ValueError(f"should be from 0 to {MAX_COUNT:.0e}")
         if number == int(number):
             return int(number)
     raise ValueError("should be a whole number, such as 2M, 200k, 2e6 or 2_000_000")
 
 
-Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(parse_count)]
+Count = Annotated[int, BeforeValidator(parse_count)]
 
 
 def format_count(count: float) -> str:

@@ -42,6 +42,11 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
     return settings
 
 
+def pool_sizes(envs: int, gpu: bool, cores: int) -> list[int]:
+    """Two pools take turns, so that one plays while the network works on the other's frames."""
+    return [envs // 2] * 2 if gpu and envs % 2 == 0 else [envs]
+
+
 def replay_capacity(settings: Settings, timed: bool = False) -> int:
     """Records in replay: whole rounds of the emulators, and no more than the run will make."""
     rounds = settings.replay_size // settings.envs
@@ -72,7 +77,5 @@ def estimate_memory(
     return Memory(
         replay=replay_capacity(settings, timed) * REPLAY_BYTES_PER_STEP,
         network=64 * (parameters + head) + activations + (10**9 if gpu else 0),
-        host=(2 * 10**9 if gpu else 5 * 10**8)
-        + 50_000_000 * min(cores, settings.envs)
-        + 1_300_000 * settings.envs,
+        host=(2 * 10**9 if gpu else 5 * 10**8) + 50_000_000 * min(cores, settings.envs) + 1_300_000 * settings.envs,
     )

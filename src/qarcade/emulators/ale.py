@@ -16,18 +16,13 @@ def action_names(game: str, full_action_space: bool) -> list[str]:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
     ale.loadROM(str(roms.get_rom_path(game)))
-    return [
-        action.name
-        for action in (ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet())
-    ]
+    return [action.name for action in (ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet())]
 
 
 class AleGames:
     """One game for each seed. `records` holds their latest step."""
 
-    def __init__(
-        self, game: str, full_action_space: bool, crop: bool, rules: Rules, seeds: Sequence[int]
-    ) -> None:
+    def __init__(self, game: str, full_action_space: bool, crop: bool, rules: Rules, seeds: Sequence[int]) -> None:
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self._rows = CROP_ROWS if crop else slice(None)
         self._env = AtariVectorEnv(

@@ -29,26 +29,18 @@ class GymSource:
         self._make = lambda: nullcontext(env) if isinstance(env, gymnasium.Env) else closing(env())
         with self._make() as sample:
             if not isinstance(sample, gymnasium.Env):
-                raise QarcadeError(
-                    f"The function gave a {type(sample).__name__}, not a Gymnasium environment."
-                )
+                raise QarcadeError(f"The function gave a {type(sample).__name__}, not a Gymnasium environment.")
             actions, pictures = sample.action_space, sample.observation_space
             label = sample.spec.id if sample.spec else type(sample.unwrapped).__name__
         if not isinstance(actions, Discrete):
             raise QarcadeError(f"Q-learning needs discrete actions, and {label} has {actions}.")
         if not isinstance(pictures, Box):
-            raise QarcadeError(
-                f"qarcade needs pictures, and {label} has {type(pictures).__name__} observations."
-            )
+            raise QarcadeError(f"qarcade needs pictures, and {label} has {type(pictures).__name__} observations.")
         to_frame(np.zeros(pictures.shape))  # refuses shapes that are not pictures
         low, high = float(pictures.low.min()), float(pictures.high.max())
         if not 0 < high - low < np.inf:
-            raise QarcadeError(
-                f"The observations of {label} need finite bounds, to scale them to grey levels."
-            )
-        self._to_frame = lambda picture: to_frame(
-            (np.asarray(picture, np.float32) - low) * (255 / (high - low))
-        )
+            raise QarcadeError(f"The observations of {label} need finite bounds, to scale them to grey levels.")
+        self._to_frame = lambda picture: to_frame((np.asarray(picture, np.float32) - low) * (255 / (high - low)))
         self._first_action = int(actions.start)
         self.name = re.sub(r"[^\w.-]", "-", label)
         self.actions = [str(self._first_action + index) for index in range(int(actions.n))]
@@ -58,10 +50,7 @@ class GymSource:
         self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False
     ) -> Iterator[list[Pool]]:
         with ExitStack() as stack:
-            yield [
-                _GymPool(self, [stack.enter_context(self._make()) for _ in pool], pool, rules)
-                for pool in seeds
-            ]
+            yield [_GymPool(self, [stack.enter_context(self._make()) for _ in pool], pool, rules) for pool in seeds]
 
 
 class _GymPool:

@@ -80,9 +80,7 @@ def _columns(stages: list[Stage]) -> list[Column]:
             continue
         colors = WEIGHTED if weights else UNWEIGHTED
         if stage.kernel:
-            notes.insert(
-                0, f"{format_window(stage.kernel)}, stride {format_window(stage.stride, brief=True)}"
-            )
+            notes.insert(0, f"{format_window(stage.kernel)}, stride {format_window(stage.stride, brief=True)}")
         if stage.branches:
             colors, notes = BLOCK, [line for branch in stage.branches for line in _branch_lines(branch)]
         if stage.kind == "head":
@@ -192,9 +190,7 @@ def _draw_window(axes: Axes, before: Column, column: Column, x: float, screen: i
     left, bottom, width, height = _sheets(before.shape, x - COLUMN_WIDTH, screen)[-1]
     tall, wide = (min(1, column.kernel[i] / before.shape[i + 1]) for i in (0, 1))
     corner = (left + 0.75 * (1 - wide) * width, bottom + 0.25 * (1 - tall) * height)
-    axes.add_patch(
-        Rectangle(corner, wide * width, tall * height, ec=INK, fc="white", linewidth=0.8, zorder=4)
-    )
+    axes.add_patch(Rectangle(corner, wide * width, tall * height, ec=INK, fc="white", linewidth=0.8, zorder=4))
     edge = [(corner[0] + wide * width, corner[1] + up * tall * height) for up in (0, 1)]
     left, bottom, width, height = _sheets(column.shape, x, screen)[-1]
     unit = (left + 0.35 * width, bottom + 0.65 * height)

@@ -7,12 +7,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from qarcade.config.settings import ATARI_OBSERVATION, FRAME_SKIP
+from qarcade.emulators.screens import CROP_ROWS, UNCROPPED_HEIGHT
 from qarcade.networks.pictures import GREY, INK
 
 STEPS = 82  # of random play: most games have begun by then, and Breakout's ball is in the air
 SEED = 1
-CROP_HEIGHT = 110
-CROP_ROWS = slice(18, 102)
 
 Picture = NDArray[np.uint8]
 
@@ -34,7 +33,7 @@ def capture_frames(game: str, crop: bool) -> tuple[Picture, Picture]:
         noop_max=0,
         use_fire_reset=False,
         frameskip=FRAME_SKIP,
-        img_height=CROP_HEIGHT if crop else height,
+        img_height=UNCROPPED_HEIGHT if crop else height,
         img_width=width,
     )
     stacks, _ = emulator.reset(seed=SEED)
@@ -56,7 +55,7 @@ def draw_frames(game: str, crop: bool) -> Figure:
     figure = Figure(figsize=(8, 4.4))
     ratios = [picture.shape[1] / picture.shape[0] for picture in (raw, frame)]
     panels = figure.subplots(1, 2, width_ratios=ratios, gridspec_kw={"wspace": 0.08})
-    scaling = f"scaled to {CROP_HEIGHT}x{frame.shape[1]} and cropped to" if crop else "scaled to"
+    scaling = f"scaled to {UNCROPPED_HEIGHT}x{frame.shape[1]} and cropped to" if crop else "scaled to"
     labels = [
         (f"(a) The screen of {game.replace('_', ' ').title()}", "{}x{}, in colour".format(*raw.shape)),
         ("(b) What the network sees", "grey, {} {}x{}".format(scaling, *frame.shape)),

@@ -80,7 +80,7 @@ class QNetwork(nn.Module):
     def outputs(self, observations: Tensor, noise: bool) -> Tensor:
         """Q-values, or logits (N, actions, atoms) under a distributional loss."""
         features = self.body(observations)
-        outputs: Tensor = self.advantage(features, noise).view(-1, self.actions, self.atoms)
+        outputs: Tensor = self.advantage(features, noise).unflatten(1, (self.actions, self.atoms))
         if self.value is not None:  # Wang et al. 2016
             outputs = outputs - outputs.mean(1, keepdim=True) + self.value(features, noise)[:, None]
         return outputs.squeeze(2)
@@ -89,14 +89,10 @@ class QNetwork(nn.Module):
         return outputs if self.atoms == 1 else (outputs.softmax(2) * self.support).sum(2)
 
     def full_precision_layers(self) -> set[nn.Module]:
-        return {
-            layer for stream in (self.advantage, self.value) if stream for layer in stream.output.modules()
-        }
+        return {layer for stream in (self.advantage, self.value) if stream for layer in stream.output.modules()}
 
 
-def build_q_network(
-    network: Network, shape: tuple[int, int, int], actions: int, settings: Settings
-) -> QNetwork:
+def build_q_network(network: Network, shape: tuple[int, int, int], actions: int, settings: Settings) -> QNetwork:
     """A fresh network, drawn from the global random generator. A factory's keeps its own weights."""
     features = network.size(shape, actions).features
     body = network.build(shape)

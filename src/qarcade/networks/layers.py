@@ -38,9 +38,7 @@ def match_name(kind: str, name: object, known: list[str]) -> str:
 def _pair(value: Any, least: int = 1, otherwise: str = "") -> tuple[int, int]:
     sides = value if isinstance(value, list | tuple) else (value, value)
     if len(sides) != 2 or not all(type(side) is int and least <= side <= MAX_WINDOW for side in sides):
-        raise ValueError(
-            f"should be {otherwise}a whole number from {least} to {MAX_WINDOW}, or [height, width]"
-        )
+        raise ValueError(f"should be {otherwise}a whole number from {least} to {MAX_WINDOW}, or [height, width]")
     return sides[0], sides[1]
 
 
@@ -54,9 +52,7 @@ Width = Annotated[int, Field(strict=True, ge=1, le=MAX_WIDTH)]
 Pair = Annotated[tuple[int, int], BeforeValidator(_pair)]
 Padding = Annotated[str | tuple[int, int], BeforeValidator(_padding)]
 NormName = Annotated[str, BeforeValidator(lambda name: match_name("norm", name, ["none", "layer", "batch"]))]
-ActivationName = Annotated[
-    str, BeforeValidator(lambda name: match_name("activation", name, ["none", *ACTIVATIONS]))
-]
+ActivationName = Annotated[str, BeforeValidator(lambda name: match_name("activation", name, ["none", *ACTIVATIONS]))]
 
 
 class Layer(BaseModel):

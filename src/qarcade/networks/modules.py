@@ -74,9 +74,7 @@ def _window_modules(stage: Stage, layer: Conv | Pool) -> list[nn.Module]:
     if padding != (bottom, right):
         sides, padding = (left, right, top, bottom), (0, 0)
         # Zeros would win the maximum over negative inputs.
-        modules.append(
-            nn.ConstantPad2d(sides, -math.inf) if layer.type == "max_pool" else nn.ZeroPad2d(sides)
-        )
+        modules.append(nn.ConstantPad2d(sides, -math.inf) if layer.type == "max_pool" else nn.ZeroPad2d(sides))
     if isinstance(layer, Pool):
         pool = nn.MaxPool2d if layer.type == "max_pool" else nn.AvgPool2d
         return [*modules, pool(layer.kernel, layer.stride, padding)]

@@ -88,9 +88,7 @@ def _parse_layer(entry: object, address: Address, depth: int) -> Layer:
             raise LayerError(address, "branches should be a list of two or more lists of layers.", kind)
         options["branches"] = [
             # A branch of one layer needs no brackets.
-            _parse_list(
-                branch if isinstance(branch, list) else [branch], (*address, "branches", i), depth + 1
-            )
+            _parse_list(branch if isinstance(branch, list) else [branch], (*address, "branches", i), depth + 1)
             for i, branch in enumerate(options["branches"])
         ]
     try:
@@ -99,9 +97,7 @@ def _parse_layer(entry: object, address: Address, depth: int) -> Layer:
         problem = error.errors()[0]
         key = str(problem["loc"][0])
         if problem["type"] == "missing":
-            raise LayerError(
-                address, f'{key} is missing: {{ type = "{kind}", {key} = ... }}.', kind
-            ) from None
+            raise LayerError(address, f'{key} is missing: {{ type = "{kind}", {key} = ... }}.', kind) from None
         reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if not reason.startswith("Unknown"):
             reason = f"{key} = {options[key]!r:.60}: {reason}."

@@ -54,9 +54,7 @@ class _Chain:
         if len(self.shape) == 3:
             channels, height, width = self.shape
             self.view = self.view.through((height, width), (1, 1))
-            self.stages.append(
-                Stage("flatten", self.shape, (channels * height * width,), field=self.view.field)
-            )
+            self.stages.append(Stage("flatten", self.shape, (channels * height * width,), field=self.view.field))
             self.shape = self.stages[-1].output
 
     def _add_layer(self, layer: Layer, address: Address) -> None:
@@ -121,9 +119,7 @@ class _Chain:
                 "Move it before the first fc or flatten."
             )
 
-    def _slide(
-        self, layer: Layer, channels: int, span: Shape, stride: Shape, padding: str | tuple[int, int]
-    ) -> Stage:
+    def _slide(self, layer: Layer, channels: int, span: Shape, stride: Shape, padding: str | tuple[int, int]) -> Stage:
         """Move a window over the current image."""
         sizes = self.shape[1:]
         if isinstance(padding, str):
@@ -137,9 +133,7 @@ class _Chain:
                 'Use a smaller kernel, padding = "same", or smaller strides before it.'
             )
         self.view = self.view.through(span, stride)
-        return Stage(
-            layer.type, self.shape, (channels, *output), kernel=span, stride=stride, padding=pads, layer=layer
-        )
+        return Stage(layer.type, self.shape, (channels, *output), kernel=span, stride=stride, padding=pads, layer=layer)
 
     def _conv(self, layer: Conv) -> None:
         self._need_image()
@@ -189,6 +183,4 @@ class _Chain:
             raise _Misfit(f"its branches give {listing}, which cannot be joined. {remedy}")
         channels = sum(shape[0] for shape in shapes) if kind == "concat" else shapes[0][0]
         self.view = self.view.widest([branch.view for branch in branches])
-        self._add(
-            Stage(kind, self.shape, (channels, *shapes[0][1:]), branches=tuple(b.stages for b in branches))
-        )
+        self._add(Stage(kind, self.shape, (channels, *shapes[0][1:]), branches=tuple(b.stages for b in branches)))

@@ -16,8 +16,7 @@ BATCH = 2
 
 def probe(module: nn.Module, observation_shape: Shape) -> list[Stage]:
     """A stage for each call of an innermost module. This also gives lazy modules their weights."""
-    # Laid out as in training, so that a `view` which cannot work there fails here.
-    observations = torch.zeros(BATCH, *observation_shape).contiguous(memory_format=torch.channels_last)
+    observations = torch.zeros(BATCH, *observation_shape)
     recorder = _Recorder(observations)
     modes = {part: part.training for part in module.modules()}
     hooks = [part.register_forward_hook(recorder) for part in modes if _is_layer(part)]

@@ -42,9 +42,7 @@ class Checkpoint:
     tensors: TensorGroups
 
     def save(self, path: Path) -> None:
-        flat = {
-            f"{group}/{name}": part for group, parts in self.tensors.items() for name, part in parts.items()
-        }
+        flat = {f"{group}/{name}": part for group, parts in self.tensors.items() for name, part in parts.items()}
         save_tensors(path, flat, self.counters.model_dump_json())
 
     @classmethod

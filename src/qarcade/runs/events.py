@@ -11,9 +11,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 class Events:
     def __init__(self, folder: Path, resumed_step: int) -> None:
-        self._writer = RecordWriter(
-            (folder / f"events.out.tfevents.{time.time_ns()}").open("wb", buffering=0)
-        )
+        self._writer = RecordWriter((folder / f"events.out.tfevents.{time.time_ns()}").open("wb", buffering=0))
         self._write(file_version="brain.Event:2")
         # Makes TensorBoard drop whatever an earlier attempt logged past the checkpoint.
         self._write(step=resumed_step + 1, session_log=SessionLog(status=SessionLog.START))

@@ -68,8 +68,7 @@ class Run(os.PathLike[str]):
         version = _read(self.path / CONFIG, _Versioned).format_version
         if version != FORMAT_VERSION:
             raise QarcadeError(
-                f"{self.path} has format version {version}, and this qarcade reads {FORMAT_VERSION}. "
-                "Upgrade qarcade."
+                f"{self.path} has format version {version}, and this qarcade reads {FORMAT_VERSION}. Upgrade qarcade."
             )
         return _read(self.path / CONFIG, RunConfig)
 

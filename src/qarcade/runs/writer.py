@@ -32,13 +32,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / names.CONFIG).exists():
-        raise QarcadeError(
-            f"{folder} already holds a run. Continue it with `qarcade resume`, or change --out."
-        )
+        raise QarcadeError(f"{folder} already holds a run. Continue it with `qarcade resume`, or change --out.")
     leftovers = (names.LOCK, names.CONFIG + PARTIAL)  # of a run killed in its first moment
-    if folder.exists() and (
-        not folder.is_dir() or any(path.name not in leftovers for path in folder.iterdir())
-    ):
+    if folder.exists() and (not folder.is_dir() or any(path.name not in leftovers for path in folder.iterdir())):
         raise QarcadeError(f"{folder} is not an empty folder. Give --out a new one.")
 
 
@@ -76,9 +72,7 @@ class RunWriter:
                     raise QarcadeError(f"{file.name} is damaged: it is shorter than the checkpoint recorded.")
                 file.truncate(counters.log_bytes.get(log, 0))
             settings = config.settings
-            journal = Journal(
-                folder / names.REPLAY, settings.envs, settings.replay_size, counters.replay_segments
-            )
+            journal = Journal(folder / names.REPLAY, settings.envs, settings.replay_size, counters.replay_segments)
             self.journal = stack.enter_context(closing(journal))
             self.events = stack.enter_context(closing(Events(folder, counters.steps)))
             self.close = stack.pop_all().close
@@ -103,6 +97,4 @@ class RunWriter:
         counters = checkpoint.counters
         best = [names.BEST_WEIGHTS] if counters.best_step == counters.steps else []
         for name in (names.LATEST_WEIGHTS, *best):
-            save_tensors(
-                self._folder / name, checkpoint.tensors["online"], json.dumps({"step": counters.steps})
-            )
+            save_tensors(self._folder / name, checkpoint.tensors["online"], json.dumps({"step": counters.steps}))

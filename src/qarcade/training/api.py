@@ -11,6 +11,7 @@ from typing import Any
 
 from qarcade.config.counts import format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
+from qarcade.config.sizing import pool_sizes
 from qarcade.diagnostics import probe_states
 from qarcade.emulators.gym import EnvOrFactory
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
@@ -60,12 +61,8 @@ def train(
     with closing(Display(quiet)) as display:
         if out is not None:
             refuse_to_overwrite(Path(out).expanduser())
-        plan = plan_new_run(
-            game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), display.say
-        )
-        name = re.sub(
-            r"[^\w.-]", "-", f"{plan.config.game}-{plan.network.name}-{plan.config.recipe}-seed{seed}"
-        )
+        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), display.say)
+        name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.network.name}-{plan.config.recipe}-seed{seed}")
         with _naming_the_folder(out or "runs"):
             folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
@@ -96,20 +93,14 @@ def resume(
         plan = plan_continuation(stored.config, net, env, device, _overrides(set, settings, steps))
         checkpoint = Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
         if checkpoint is None and (folder / LATEST_WEIGHTS).exists():
-            raise QarcadeError(
-                f"{folder} has weights but no {CHECKPOINT}, so it can be played but not resumed."
-            )
+            raise QarcadeError(f"{folder} has weights but no {CHECKPOINT}, so it can be played but not resumed.")
         done, summary = checkpoint.counters.steps if checkpoint else 0, stored.summary
         total = done if plan.config.minutes else plan.config.settings.steps
         if total < done:
-            raise QarcadeError(
-                f"{folder} is already at step {done:,}. --steps is the new total, so give more."
-            )
+            raise QarcadeError(f"{folder} is already at step {done:,}. --steps is the new total, so give more.")
         if summary and summary.status == "finished":
             if total == done == summary.steps:
-                display.say(
-                    f"{folder} is finished, at step {done:,}. Give --steps a larger total to extend it."
-                )
+                display.say(f"{folder} is finished, at step {done:,}. Give --steps a larger total to extend it.")
                 return stored
             write_summary(folder, summary.model_copy(update={"status": "interrupted"}))
         write_config(folder, plan.config)
@@ -140,9 +131,7 @@ def _execute(
 ) -> Run:
     config, settings, hardware = plan.config, plan.config.settings, plan.hardware
     counters = checkpoint.counters if checkpoint else Counters()
-    length = (
-        format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
-    )
+    length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
     display.say(
         f"{'Resuming' if checkpoint else 'Training'} {plan.network.name} on {config.game} with {config.recipe} for "
         f"{length}: {settings.envs} emulators, {hardware}. Run folder: {folder}"
@@ -151,8 +140,7 @@ def _execute(
         display.say("Replay is kept in host memory, which is slower than the GPU's.")
 
     seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
-    half = settings.envs // 2
-    taking_turns = hardware.gpu and settings.envs % 2 == 0
+    sizes = pool_sizes(settings.envs, hardware.gpu, hardware.cores)
     rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
     with ExitStack() as stack:
         writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
@@ -160,7 +148,7 @@ def _execute(
         states = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_states, plan.source)
         if not config.atari:
             states.result()  # the user's environment may be the only one, and need not be thread-safe
-        pool_seeds = [seeds[:half], seeds[half:]] if taking_turns else [seeds]
+        pool_seeds = [seeds[index :: len(sizes)] for index in range(len(sizes))]
         pools = stack.enter_context(plan.source.open(rules, pool_seeds, hardware.cores))
         stack.enter_context(hardware.tuned(config.seed))
         clock = Clock(config, counters, started)

@@ -31,6 +31,7 @@ class Clock:
         counters, now = self._counters, time.monotonic()
         elapsed, self._lap_started = now - self._lap_started, now
         counters.playing_seconds += elapsed
+        self._advance_progress()
         if counters.timed_steps:
             counters.seconds_by_phase[phase] = counters.seconds_by_phase.get(phase, 0.0) + elapsed
 
@@ -38,9 +39,12 @@ class Clock:
         counters = self._counters
         counters.steps += steps
         counters.timed_steps += steps * warmed_up
+        self._advance_progress()
+
+    def _advance_progress(self) -> None:
         if self._resumed_share < 1:  # what is left of each decay is spread over what is left of the run
             share_since = (self.share_done() - self._resumed_share) / (1 - self._resumed_share)
-            counters.progress = self._resumed_progress + (1 - self._resumed_progress) * share_since
+            self._counters.progress = self._resumed_progress + (1 - self._resumed_progress) * share_since
 
     def share_done(self) -> float:
         if self._config.minutes:
@@ -52,9 +56,7 @@ class Clock:
 
     def steps_per_second(self) -> float | None:
         """After warm-up, without evaluations."""
-        seconds = sum(
-            spent for phase, spent in self._counters.seconds_by_phase.items() if phase != "evaluation"
-        )
+        seconds = sum(spent for phase, spent in self._counters.seconds_by_phase.items() if phase != "evaluation")
         return self._counters.timed_steps / seconds if seconds else None
 
     def recent_speed(self) -> float:

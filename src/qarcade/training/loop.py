@@ -38,9 +38,7 @@ class Trainer:
         )
         self.model = build_q_network(plan.network, config.observation_shape, len(config.actions), settings)
         capacity = replay_capacity(settings, timed=config.minutes is not None)
-        self.replay = Replay(
-            settings, hardware.allocate((capacity, RECORD_BYTES), plan.replay_in_host_memory)
-        )
+        self.replay = Replay(settings, hardware.allocate((capacity, RECORD_BYTES), plan.replay_in_host_memory))
         group = group_size(settings, pools[0].size, hardware.gpu)
         self.learner = Learner(self.model, self.replay, settings, hardware, group, plan.compiled, say)
         self._actor = Actor(self.learner.online, hardware, settings.envs, pools[0].size, settings.noisy, say)

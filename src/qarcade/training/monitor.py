@@ -68,7 +68,7 @@ class Monitor:
         shortest = 10_000 if plan.hardware.gpu else 1_000
         length = plan.config.minutes * 150 * shortest if plan.config.minutes else settings.steps
         self._metrics_every = int(min(max(length // 200, shortest), 250_000))
-        self._diagnostics_every = int(max(length // 20, 50_000))
+        self._diagnostics_every = int(max(length // 20, 40_000 if plan.hardware.gpu else 20_000))
 
     def played(self, pool: int, records: Records) -> None:
         self._window_reward += float(records["reward"].sum())
@@ -76,9 +76,7 @@ class Monitor:
             self._overestimation[pool].observed(records)
         for game in self._scoreboards[pool].add(records).values():
             if not math.isfinite(game.score):
-                raise QarcadeError(
-                    f"The environment gave a reward that is not finite, at step {self._counters.steps}."
-                )
+                raise QarcadeError(f"The environment gave a reward that is not finite, at step {self._counters.steps}.")
             self._recent.append(game.score)
             self._writer.log("episodes", self._stamp() | {"score": game.score, "length": game.length})
 

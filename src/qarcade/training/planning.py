@@ -41,10 +41,7 @@ class Plan:
         if settings.compile != "auto":
             return settings.compile == "true"
         steps = self.config.minutes * 1e6 if self.config.minutes else settings.steps
-        return (
-            self.hardware.triton
-            and steps * settings.batch_size / settings.update_every >= COMPILE_FROM_SAMPLES
-        )
+        return self.hardware.triton and steps * settings.batch_size / settings.update_every >= COMPILE_FROM_SAMPLES
 
 
 def plan_new_run(
@@ -71,9 +68,7 @@ def plan_new_run(
         source = Atari(resolve_game(game), settings.full_action_space, settings.crop)
     elif (source := GymSource(game)).single:
         if settings.envs > 1 or settings.eval_every:
-            raise QarcadeError(
-                "envs above 1 and eval_every need more environments. Pass a function that makes one."
-            )
+            raise QarcadeError("envs above 1 and eval_every need more environments. Pass a function that makes one.")
         settings = settings.model_copy(update={"envs": 1})
 
     settings = fit_settings(settings, gpu, timed=minutes is not None)
@@ -112,9 +107,7 @@ def plan_continuation(
     overrides: dict[str, Any],
 ) -> Plan:
     if fixed := sorted(overrides.keys() - OPERATIONAL_KEYS - {"steps"}):
-        raise QarcadeError(
-            f"A run keeps its {fixed[0]}. On resuming, set only: {', '.join(sorted(OPERATIONAL_KEYS))}."
-        )
+        raise QarcadeError(f"A run keeps its {fixed[0]}. On resuming, set only: {', '.join(sorted(OPERATIONAL_KEYS))}.")
     minutes = None if "steps" in overrides else config.minutes
     if device is None and config.device == "cpu":
         device = "cpu"

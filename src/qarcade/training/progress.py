@@ -67,9 +67,7 @@ class Display:
                 self.say(f"[{progress.share_done:4.0%}] {progress.pace()}; {progress.standing()}")
             return
         if self._live is None:
-            self._live = Live(
-                console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
-            )
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
         grid = Table.grid(padding=(0, 1))
         grid.add_row(ProgressBar(1, progress.share_done, width=12), Text(progress.pace()))

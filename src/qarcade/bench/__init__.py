@@ -1,0 +1,1 @@
+"""Benchmarks of this machine: `own` times qarcade, `plain` and `peer` what it is compared with."""

@@ -1,0 +1,87 @@
+"""qarcade's own speeds: the emulators alone, one update, and whole recipes."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from qarcade.accelerate import Hardware
+from qarcade.bench.timing import seconds_per_call
+from qarcade.config.recipe import load_recipe
+from qarcade.config.settings import ATARI_OBSERVATION, Settings
+from qarcade.config.sizing import fit_settings, pool_sizes
+from qarcade.emulators.atari import Atari
+from qarcade.emulators.records import RECORD_BYTES, as_bytes, empty_records
+from qarcade.emulators.source import TRAINING, Rules, independent_seeds
+from qarcade.errors import to_stderr
+from qarcade.learner import Learner, group_size
+from qarcade.networks import Network
+from qarcade.networks.head import build_q_network
+from qarcade.replay import Replay
+from qarcade.runs import Summary
+from qarcade.training import train
+
+REPLAY_STEPS = 32_768  # 230 MB, past any cache
+
+
+def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: float) -> float:
+    """Steps per second of random play, in two pools so that no core ever waits."""
+    random, records = np.random.default_rng(0), empty_records(envs // 2)
+    seeds = [independent_seeds(envs // 2, TRAINING, half) for half in range(2)]
+    with source.open(Rules(), seeds, hardware.cores) as pools:
+
+        def one_round() -> None:
+            for pool in pools:
+                pool.receive(records)
+                pool.send(random.integers(len(source.actions), size=pool.size))
+
+        return envs / seconds_per_call(one_round, hardware, seconds)
+
+
+def update_group(
+    network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool
+) -> tuple[Callable[[], None], int]:
+    """A function that makes updates as a run does, with sampling, targets and target copies; and how many."""
+    settings = fit_settings(settings, hardware.gpu).model_copy(update={"warmup_steps": 0})
+    records = empty_records(REPLAY_STEPS)
+    random = np.random.default_rng(0)
+    records["frame"] = random.integers(256, size=records["frame"].shape, dtype=np.uint8)
+    records["action"] = random.integers(actions, size=REPLAY_STEPS)
+    records["reward"] = random.random(REPLAY_STEPS) < 0.02
+    records["age"] = np.arange(REPLAY_STEPS) // settings.envs
+    replay = Replay(settings, hardware.allocate((REPLAY_STEPS, RECORD_BYTES)))
+    replay.store(torch.from_numpy(as_bytes(records)).to(hardware.device))
+
+    model = build_q_network(network, ATARI_OBSERVATION, actions, settings)
+    group = group_size(settings, pool_sizes(settings.envs, hardware.gpu, hardware.cores)[0], hardware.gpu)
+    learner = Learner(model, replay, settings, hardware, group, compiled, to_stderr)
+    steps = 0
+
+    def advance() -> None:
+        nonlocal steps
+        steps += group * settings.update_every
+        learner.catch_up(steps, progress=0.0)
+
+    return advance, group
+
+
+def recipe_speed(name: str, game: str, hardware: Hardware, precision: str, seconds: float) -> Summary:
+    """A real run of the recipe, with a short warm-up and a replay that fits any machine."""
+    settings = load_recipe(name).settings
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(
+            game,
+            recipe=name,
+            minutes=seconds / 60,
+            device=str(hardware.device),
+            out=Path(folder) / "run",
+            quiet=True,
+            warmup_steps=1000,
+            replay_size=min(settings.replay_size, 100_000),
+            precision=precision,
+            diagnostics=False,
+        )
+        assert run.summary
+        return run.summary

@@ -1,0 +1,103 @@
+import gymnasium
+import numpy as np
+import pytest
+from support import Corridor
+
+from qarcade import QarcadeError
+from qarcade.actor import Scoreboard
+from qarcade.emulators.ale import AleGames
+from qarcade.emulators.atari import Atari
+from qarcade.emulators.gym import GymSource
+from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
+from qarcade.emulators.screens import to_frame
+from qarcade.emulators.source import TRAINING, Rules, independent_seeds
+from qarcade.games import game_names
+
+NOOP, FIRE = np.array([0]), np.array([1])
+
+
+def test_lost_lives_are_marked_and_the_game_goes_on():
+    games, outcomes = AleGames("breakout", False, False, Rules(), [1]), []
+    while GAME_OVER not in outcomes:
+        games.step(FIRE)
+        outcomes.append(games.records["outcome"][0])
+        assert games.records["age"][0] == (0 if outcomes[-1] == GAME_OVER else len(outcomes))
+    assert [outcome for outcome in outcomes if outcome] == [LIFE_LOST] * 4 + [GAME_OVER]
+
+
+def test_scores_are_whole_games_unclipped():
+    games, board, rewards = AleGames("space_invaders", False, False, Rules(), [1]), Scoreboard(1), []
+    while True:
+        games.step(FIRE)
+        rewards.append(games.records["reward"][0])
+        if ended := board.add(games.records):
+            break
+    assert max(rewards) > 1
+    assert (ended[0].score, ended[0].length) == (sum(rewards), len(rewards))
+
+
+def test_nothing_presses_fire_and_the_cap_counts_frames():
+    games, outcomes = AleGames("breakout", False, False, Rules(noop_max=0, max_frames=1000), [1]), []
+    for _ in range(250):
+        games.step(NOOP)
+        outcomes.append(games.records["outcome"][0])
+    assert outcomes == [0] * 249 + [TIME_LIMIT]
+
+
+def test_an_action_out_of_range_raises_instead_of_hanging():
+    with pytest.raises(ValueError, match="below 4"):
+        AleGames("breakout", False, False, Rules(), [1]).step(np.array([4]))
+
+
+def test_action_sets():
+    assert Atari("breakout").actions == ["NOOP", "FIRE", "RIGHT", "LEFT"]
+    assert len(Atari("breakout", full_action_space=True).actions) == 18
+
+
+def test_neighbouring_seeds_share_no_emulators():
+    assert not set(independent_seeds(256, TRAINING, 0)) & set(independent_seeds(256, TRAINING, 1))
+
+
+def test_games_do_not_depend_on_the_number_of_workers():
+    def play(cores):
+        random, history = np.random.default_rng(0), []
+        with Atari("breakout").open(Rules(sticky_actions=0.25), [[1, 2], [3, 4]], cores) as pools:
+            for pool in pools * 60:
+                pool.receive(records := empty_records(2))
+                pool.send(random.integers(4, size=2))
+                history.append(records.tobytes())
+        return history
+
+    assert play(cores=1) == play(cores=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", game_names())
+def test_every_listed_game_plays(game):
+    source = Atari(game)
+    with source.open(Rules(), [[1]], cores=1) as (pool,):
+        for action in range(len(source.actions)):
+            pool.receive(records := empty_records(1))
+            pool.send(np.array([action]))
+    assert records["age"][0] == len(source.actions) - 1
+
+
+@pytest.mark.parametrize("shape", [(210, 160), (210, 160, 3), (3, 50, 60), (84, 84, 1), (4, 84, 84), (4, 64, 64, 3)])
+def test_pictures_of_any_layout_become_frames(shape):
+    frame = to_frame(np.full(shape, 200, np.uint8))
+    assert frame.shape == (84, 84)
+    assert (frame == 200).all()
+
+
+def test_float_pictures_are_scaled_by_their_bounds():
+    space = gymnasium.spaces.Box(0.0, 1.0, (84, 84))
+    env = gymnasium.wrappers.TransformObservation(Corridor(), lambda picture: picture / np.float32(255), space)
+    with GymSource(env).open(Rules(), [[1]], cores=1) as (pool,):
+        pool.receive(records := empty_records(1))
+    assert (records["frame"][0] == Corridor.picture(0)).all()
+
+
+@pytest.mark.parametrize(("name", "cause"), [("CartPole-v1", "not a picture"), ("Pendulum-v1", "discrete actions")])
+def test_unsuitable_environments_are_refused(name, cause):
+    with pytest.raises(QarcadeError, match=cause):
+        GymSource(gymnasium.make(name))
