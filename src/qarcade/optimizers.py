@@ -37,7 +37,8 @@ class Optimizer:
 
 
 def norm(vector: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(vector)
+    length: Tensor = torch.linalg.vector_norm(vector)
+    return length
 
 
 def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:

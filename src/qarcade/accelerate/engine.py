@@ -18,7 +18,7 @@ from qarcade.optimizers import Optimizer
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned weights
 
 # Side streams read buffers that the compiler believes to be dead.
-_COMPILER_OPTIONS: dict[str, str | int | bool] = {"allow_buffer_reuse": False, "inplace_buffers": False}
+_COMPILER_OPTIONS: dict[str, Any] = {"allow_buffer_reuse": False, "inplace_buffers": False}
 
 
 class _ViewAsReshape(TorchFunctionMode):

@@ -86,7 +86,7 @@ class _Product(torch.autograd.Function):
     ) -> Tensor:
         outputs = _product(inputs, weight, bias, geometry, relu)
         context.save_for_backward(inputs, weight, outputs if relu else None)
-        context.slots, context.geometry = (weight_slot, bias_slot), geometry
+        context.weight_slot, context.bias_slot, context.geometry = weight_slot, bias_slot, geometry
         return outputs
 
     @staticmethod
@@ -98,7 +98,7 @@ class _Product(torch.autograd.Function):
         if geometry:
             gradient = gradient.contiguous(memory_format=torch.channels_last)
         write = _write_gradients_operator if torch.compiler.is_compiling() else _write_gradients
-        token = write(gradient, inputs, weight, *context.slots, geometry)
+        token = write(gradient, inputs, weight, context.weight_slot, context.bias_slot, geometry)
         if not context.needs_input_grad[0]:
             upstream = None
         elif geometry:
@@ -125,7 +125,7 @@ class DirectLayer(nn.Module):
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         if not torch.is_grad_enabled():
             return _product(inputs, self.weight, self.bias, self.geometry, self.relu)
-        outputs: Tensor = _Product.apply(
+        outputs: Tensor = _Product.apply(  # type: ignore[no-untyped-call]
             inputs,
             self.anchor,
             self.weight,

@@ -80,7 +80,6 @@ class Suite:
                 speeds.append(
                     peer_speed(self._source.name, self._classic, hardware, envs, processes, self._seconds / 2)
                 )
-            self._say(
-                f"{envs:3} emulators in {'their own processes' if processes else 'one process':20}{speeds[-1]:8,.0f} steps/s"
-            )
+            where = "their own processes" if processes else "one process"
+            self._say(f"{envs:3} emulators in {where:20}{speeds[-1]:8,.0f} steps/s")
         self._say(f"qarcade runs {self._speeds[CLASSIC] / max(speeds):.1f} times as fast as the best of these.")

@@ -56,9 +56,8 @@ def evaluate(
     )
     if len(scores) > 1:
         error = statistics.stdev(scores) / len(scores) ** 0.5
-        print(
-            f"Standard error {error:,.1f}, median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}."
-        )
+        spread = f"median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}"
+        print(f"Standard error {error:,.1f}, {spread}.")
     if published and (dqn := {"nature": published.dqn_2015, "mnih2013": published.dqn_2013}.get(result.protocol)):
         print(f"DeepMind's DQN scored {dqn:,g} under this protocol.")
     if result.capped:

@@ -65,7 +65,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | environment,
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            process_group=0 if os.name == "posix" else None,  # out of reach of the terminal's Ctrl-C
         )
         assert self._process.stdin
         self._requests, self._replies = self._process.stdin, cast(BufferedReader, self._process.stdout)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import gymnasium
@@ -25,11 +25,8 @@ class GymSource:
 
     def __init__(self, env: EnvOrFactory) -> None:
         self.single = isinstance(env, gymnasium.Env)
-        # An environment that the caller made is the caller's to close.
-        self._make = lambda: nullcontext(env) if isinstance(env, gymnasium.Env) else closing(env())
+        self._env = env
         with self._make() as sample:
-            if not isinstance(sample, gymnasium.Env):
-                raise QarcadeError(f"The function gave a {type(sample).__name__}, not a Gymnasium environment.")
             actions, pictures = sample.action_space, sample.observation_space
             label = sample.spec.id if sample.spec else type(sample.unwrapped).__name__
         if not isinstance(actions, Discrete):
@@ -40,10 +37,17 @@ class GymSource:
         low, high = float(pictures.low.min()), float(pictures.high.max())
         if not 0 < high - low < np.inf:
             raise QarcadeError(f"The observations of {label} need finite bounds, to scale them to grey levels.")
-        self._to_frame = lambda picture: to_frame((np.asarray(picture, np.float32) - low) * (255 / (high - low)))
+        self._black, self._scale = low, 255 / (high - low)
         self._first_action = int(actions.start)
         self.name = re.sub(r"[^\w.-]", "-", label)
         self.actions = [str(self._first_action + index) for index in range(int(actions.n))]
+
+    def _make(self) -> AbstractContextManager[Env]:
+        # An environment that the caller made is the caller's to close.
+        return nullcontext(self._env) if isinstance(self._env, gymnasium.Env) else _made_by(self._env)
+
+    def _to_frame(self, picture: NDArray[Any]) -> NDArray[np.uint8]:
+        return to_frame((np.asarray(picture, np.float32) - self._black) * self._scale)
 
     @contextmanager
     def open(
@@ -51,6 +55,13 @@ class GymSource:
     ) -> Iterator[list[Pool]]:
         with ExitStack() as stack:
             yield [_GymPool(self, [stack.enter_context(self._make()) for _ in pool], pool, rules) for pool in seeds]
+
+
+def _made_by(factory: Callable[[], Env]) -> Env:
+    env = factory() if callable(factory) else factory
+    if not isinstance(env, gymnasium.Env):
+        raise QarcadeError(f"Expected a game's name or one Gymnasium environment, not a {type(env).__name__}.")
+    return env
 
 
 class _GymPool:
