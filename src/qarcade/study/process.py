@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from pydantic import TypeAdapter
@@ -12,7 +13,7 @@ from qarcade.study.job import Job
 
 ORDER = TypeAdapter(tuple[Job, str, int])
 ERROR_PREFIX = "Error: "
-FAILED, STOPPED = 1, 128 + signal.SIGTERM
+FAILED, STOPPED, KILLED = 1, 128 + signal.SIGTERM, -9
 SAVE_SECONDS = 8
 
 
@@ -40,6 +41,10 @@ class JobProcess:
     def running(self) -> bool:
         return self._process.poll() is None
 
+    def wait(self) -> None:
+        while self.running():
+            time.sleep(0.1)  # Ray delivers a cancellation between Python's instructions, not into a blocked call
+
     def ask_to_stop(self) -> None:
         with suppress(BrokenPipeError):
             self._input.close()
@@ -50,7 +55,7 @@ class JobProcess:
 
     def cut_short(self) -> bool:
         """Whether something outside the run ended it, so that another try may succeed."""
-        return self._process.returncode in (STOPPED, -signal.SIGTERM, -9)
+        return self._process.returncode in (STOPPED, -signal.SIGTERM, KILLED)
 
     def error(self) -> str | None:
         """Why the process ended, unless its run is finished."""

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rich.console import Console, Group
@@ -154,6 +155,6 @@ def _update(watched: _Watched) -> None:
     with (watched.job.folder / "metrics.jsonl").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
         whole_lines = file.read().split(b"\n")[:-1]
-    if whole_lines:
+    with suppress(IndexError, ValueError):  # nothing yet, or a resumed run is cutting its log back
         last = json.loads(whole_lines[-1])
         watched.steps, watched.score = last["step"], last["score"]
