@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from qarcade.config.counts import parse_count
 from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml
 from qarcade.config.recipe import BUILTIN_RECIPES, Recipe, load_recipe
 from qarcade.config.run_config import MAX_SEED
@@ -177,7 +178,7 @@ def _read_game(spelling: str, say: Say) -> str:
 
 
 def _read_entrant(file: TomlFile, entry: object) -> Entrant:
-    own = dict(entry) if isinstance(entry, dict) else {"net": entry}
+    own: dict[str, Any] = dict(entry) if isinstance(entry, dict) else {"net": entry}
     if "net" not in own:
         raise file.error('a table in nets names its network, as in { net = "nature", n_step = 3 }.', "nets")
     spelling = own.pop("net")
@@ -202,8 +203,9 @@ def _chosen_entrant(study: Study, spelling: str) -> Entrant:
 
 def _read_seeds(file: TomlFile) -> list[int]:
     seeds = file.data.get("seeds", 1)
-    if type(seeds) is int and seeds >= 1:
-        return list(range(min(seeds, MAX_RUNS + 1)))
+    with suppress(ValueError):
+        if (count := parse_count(seeds)) >= 1:
+            return list(range(min(count, MAX_RUNS + 1)))
     if not isinstance(seeds, list) or not all(type(seed) is int and 0 <= seed <= MAX_SEED for seed in seeds):
         raise file.error(
             f"seeds should be a count, such as 5, or a list of whole numbers from 0 to {MAX_SEED}.", "seeds"

@@ -47,8 +47,8 @@ def describe_plan(study: Study, jobs: list[Job], pending: list[Job], engine: Eng
         "",
         align(rows, rules=(1,)),
         "",
-        f"{counted(len(jobs), 'run')}: {len(jobs) - len(pending)} finished, {started} to resume, "
-        f"{len(pending) - started} new. {format_count(steps)} steps to go.",
+        f"{counted(len(jobs), 'run')}: {len(jobs) - len(pending):,} finished, {started:,} to resume, "
+        f"{len(pending) - started:,} new. {format_count(steps)} steps to go.",
     ]
     return "\n".join([*lines, engine.describe()] if pending else lines)
 
