@@ -24,7 +24,7 @@ lint: .venv/.dev
 test-wheel: .venv/.dev
 	$(BIN)/python -m pytest -m slow tests/test_install.py
 
-# Long kill series, every game, torch.compile, a notebook, and the report in Chromium.
+# Long kill series, every game, torch.compile, and the report in Chromium.
 test-slow: .venv/.dev
 	$(BIN)/python -m pytest -m slow --ignore tests/test_install.py --ignore tests/test_study_clusters.py
 

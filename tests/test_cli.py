@@ -172,6 +172,7 @@ BAD_RECIPES = {
     b"learning_rate = true": "should be a number",
     b"steps = 2M": "line 1",
     b"steps = 5\nSteps = 6": "set twice",
+    b'\nbased_on = "lapop"': "line 2: Unknown recipe",
     b"net = 3": "text in quotes",
     b'based_on = "mine.toml"': "loops",
     b"# caf\xe9\nsteps = 5": "line 1: this is not UTF-8",

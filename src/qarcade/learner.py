@@ -25,7 +25,7 @@ def group_size(settings: Settings, steps_per_turn: int, gpu: bool) -> int:
     """
     if settings.priority_exponent or settings.noisy:
         return 1
-    most_samples = 2048 if gpu else 128
+    most_samples = 2048 if gpu else 256
     return max(1, min(steps_per_turn // settings.update_every, most_samples // settings.batch_size, 32))
 
 

@@ -42,7 +42,12 @@ def norm(vector: Tensor) -> Tensor:
 
 
 def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-    """Kingma and Ba 2015. The fused operator is called directly, as torch.optim takes a second to import."""
+    """Kingma and Ba 2015."""
+    _fused_adam(state, gradient, rate, count, ADAM_BETAS)
+
+
+def _fused_adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, betas: tuple[float, float]) -> None:
+    """The operator is called directly, as torch.optim takes a second to import."""
     torch._fused_adam_(
         [state.weights],
         [gradient],
@@ -51,8 +56,8 @@ def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> No
         [],
         [count],
         lr=rate,
-        beta1=ADAM_BETAS[0],
-        beta2=ADAM_BETAS[1],
+        beta1=betas[0],
+        beta2=betas[1],
         weight_decay=0.0,
         eps=state.adam_epsilon,
         amsgrad=False,
@@ -62,21 +67,27 @@ def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> No
 
 def _rmsprop_deepmind(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
     """Centred, with epsilon inside the root and no momentum (Mnih et al. 2015)."""
-    state.first.lerp_(gradient, 0.05)
-    state.second.mul_(0.95).addcmul_(gradient, gradient, value=0.05)
+    _fused_adam(state, gradient, torch.zeros_like(rate), count, (0.95, 0.95))  # both averages in one pass
     scale = torch.addcmul(state.second, state.first, state.first, value=-1).add_(0.01).rsqrt_()
-    state.weights.addcmul_(gradient.mul_(rate), scale, value=-1)
+    _add_product(state.weights, gradient, scale, -rate)
 
 
 def _rmsprop_tensorflow(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
     """TensorFlow 0.x's: momentum 0.95, epsilon inside the root, and a mean square that starts at 1."""
     state.second.mul_(0.9).addcmul_(gradient, gradient, value=0.1)
-    state.first.mul_(0.95).addcmul_(gradient.mul_(rate), (state.second + 0.01).rsqrt_())
+    _add_product(state.first.mul_(0.95), gradient, (state.second + 0.01).rsqrt_(), rate)
     state.weights.sub_(state.first)
 
 
 def _sgd(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
     state.weights.sub_(gradient.mul_(rate))
+
+
+def _add_product(total: Tensor, gradient: Tensor, scale: Tensor, rate: Tensor) -> None:
+    if rate.is_cpu:  # reading it saves a pass over memory, where a captured graph could not
+        total.addcmul_(gradient, scale, value=rate.item())
+    else:
+        total.addcmul_(gradient.mul_(rate), scale)
 
 
 _RULES = {

@@ -11,10 +11,11 @@ from torch.overrides import TorchFunctionMode
 
 from qarcade.accelerate import folding, probe, streams
 from qarcade.accelerate.hardware import Hardware
-from qarcade.accelerate.layers import make_direct
+from qarcade.accelerate.layers import DirectLayer, make_direct
 from qarcade.networks.head import QNetwork
 from qarcade.optimizers import Optimizer
 
+PIXEL_SCALE = 1 / 255
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned weights
 
 # Side streams read buffers that the compiler believes to be dead.
@@ -61,6 +62,9 @@ class Engine:
 
         self._anchors: list[Tensor] = []
         self._bind(network, findings)
+        self._stem_layer = cast(DirectLayer, network.get_submodule(findings.stem)) if findings.stem else None
+        if self._stem_layer:
+            self._stem_layer.input_scale = PIXEL_SCALE
         self._others = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.training_network = network.train()
         # A second tree of modules over the same tensors, so that modes never need switching.
@@ -93,7 +97,8 @@ class Engine:
 
     def encode(self, stacks: Tensor) -> Tensor:
         """The network's input, from uint8 stacks."""
-        return folding.fold_stacks(stacks, self._tile).to(self._dtype).mul_(1 / 255)
+        pixels = folding.fold_stacks(stacks, self._tile).to(self._dtype)
+        return pixels if self._stem_layer else pixels.mul_(PIXEL_SCALE)
 
     def outputs(self, encoded: Tensor, noise: bool = False, training: bool = False) -> Tensor:
         with (
@@ -117,6 +122,8 @@ class Engine:
         if found:
             torch._foreach_copy_([self._view(self.gradient, name) for name in found], list(found.values()))
         streams.join()
+        if self._stem_layer:
+            self._stem_layer.weight_slot.mul_(PIXEL_SCALE)
 
     def optimize(self, optimizer: Optimizer, rate: Tensor, count: Tensor) -> None:
         """Apply `gradient`, and clear it."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from qarcade.accelerate.hardware import cpu_has_bf16
 from qarcade.accelerate.streams import aside
 
 Geometry = list[int]  # stride, padding and dilation as pairs, then groups; empty for a linear layer
@@ -59,15 +60,20 @@ _write_gradients_operator.register_fake(lambda gradient, inputs, weight, slot, *
 
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, relu: bool) -> Tensor:
-    fused = relu and bias is not None and inputs.is_cuda and not torch.compiler.is_compiling()
-    if geometry:
-        if fused:
-            return torch.cudnn_convolution_relu(inputs, weight, bias, *_convolution_options(geometry))
-        outputs = functional.conv2d(inputs, weight, bias, *_convolution_options(geometry))
-    else:
-        if fused and bias is not None:
+    fusable = relu and not torch.compiler.is_compiling()  # the compiler fuses by itself
+    if not geometry:
+        if fusable and inputs.is_cuda and bias is not None:
             return torch._addmm_activation(bias, inputs, weight.t())
         outputs = functional.linear(inputs, weight, bias)
+        return outputs.relu_() if relu else outputs
+    stride, padding, dilation, groups = _convolution_options(geometry)
+    if fusable and inputs.is_cuda and bias is not None:
+        return torch.cudnn_convolution_relu(inputs, weight, bias, stride, padding, dilation, groups)
+    if fusable and inputs.is_cpu and cpu_has_bf16():  # which also shows that oneDNN is there
+        fused = torch.ops.mkldnn._convolution_pointwise.default
+        outputs = fused(inputs, weight, bias, padding, stride, dilation, groups, "relu", [], "")
+        return outputs
+    outputs = functional.conv2d(inputs, weight, bias, stride, padding, dilation, groups)
     return outputs.relu_() if relu else outputs
 
 
@@ -118,22 +124,18 @@ class DirectLayer(nn.Module):
     bias_slot: Tensor | None
     geometry: Geometry
     relu: bool
+    input_scale = 1.0
+    """Applied to the weights, as they are far fewer. The engine applies it to their gradient."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        inputs = inputs.to(self.weight.dtype)
+        weight = self.weight if self.input_scale == 1 else self.weight * self.input_scale
+        inputs = inputs.to(weight.dtype)
         if self.geometry:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         if not torch.is_grad_enabled():
-            return _product(inputs, self.weight, self.bias, self.geometry, self.relu)
+            return _product(inputs, weight, self.bias, self.geometry, self.relu)
         outputs: Tensor = _Product.apply(  # type: ignore[no-untyped-call]
-            inputs,
-            self.anchor,
-            self.weight,
-            self.bias,
-            self.weight_slot,
-            self.bias_slot,
-            self.geometry,
-            self.relu,
+            inputs, self.anchor, weight, self.bias, self.weight_slot, self.bias_slot, self.geometry, self.relu
         )
         return outputs
 

@@ -1,5 +1,6 @@
 """The `qarcade` command. Each subcommand imports what it needs when it runs, so that --help is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def overview(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names, on a terminal that cannot show them
     try:
         status = app(prog_name="qarcade", standalone_mode=False)
     except (QarcadeError, OSError, typer.TyperException) as error:

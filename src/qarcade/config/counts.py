@@ -27,7 +27,7 @@ Count = Annotated[int, BeforeValidator(parse_count)]
 
 def format_count(count: float) -> str:
     if count >= 999_500:
-        return f"{count / 1e6:.4g}M" if count >= 1e8 else f"{count / 1e6:.3g}M"
+        return f"{count / 1e6:,.0f}M" if count >= 1e8 else f"{count / 1e6:.3g}M"
     return f"{count / 1e3:.3g}k" if count >= 10_000 else f"{count:,.0f}"
 
 

@@ -47,7 +47,11 @@ def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> 
     if "based_on" in text:
         if _depth == MAX_CHAIN:
             raise file.error(f"based_on loops, or chains more than {MAX_CHAIN} recipes.", "based_on")
-        parent = load_recipe(text["based_on"], file.path.parent, _depth + 1)
+        try:
+            parent_path = find_toml("recipe", text["based_on"], BUILTIN_RECIPES, file.path.parent)
+        except QarcadeError as error:
+            raise file.error(str(error), "based_on") from None
+        parent = load_recipe(parent_path, _depth=_depth + 1)
         values = parent.settings.model_dump() | values
         net, net_base = parent.net, parent.net_base
     if "net" in text:

@@ -1,0 +1,132 @@
+"""A loaded agent in other people's code, and under the protocols."""
+
+import json
+import pickle
+import shutil
+
+import ale_py
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+from support import hardware_for, tiny_run
+
+import qarcade
+from qarcade import QarcadeError
+from qarcade.accelerate import Engine
+from qarcade.config.protocols import PROTOCOLS, Protocol
+from qarcade.emulators.atari import Atari
+from qarcade.evaluation import play_games
+
+gymnasium.register_envs(ale_py)
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return qarcade.load("breakout")
+
+
+def wrapped_breakout(max_frames):
+    env = gymnasium.make(
+        "ALE/Breakout-v5", frameskip=1, repeat_action_probability=0, max_num_frames_per_episode=max_frames
+    )
+    return FrameStackObservation(AtariPreprocessing(env), 4)
+
+
+def play(env, policy, seed, epsilon=0.05):
+    random, (observation, _), score, over = np.random.default_rng(seed), env.reset(seed=seed), 0.0, False
+    while not over:
+        action = policy(observation)
+        observation, reward, ended, cut, _ = env.step(random.integers(4) if random.random() < epsilon else action)
+        score, over = score + reward, ended or cut
+    return score
+
+
+def test_the_bundled_agent_is_small_and_its_network_is_a_plain_module(agent):
+    assert sum(path.stat().st_size for path in agent.run.path.iterdir()) < 4e6
+    stacks = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
+    q = agent.network(torch.tensor(stacks) / 255)
+    assert q.requires_grad
+    assert agent.q_values(stacks) == pytest.approx(q.detach().numpy(), abs=1e-4)
+    assert agent.act(stacks).tolist() == [agent.act(stack) for stack in stacks] == q.argmax(1).tolist()
+    assert type(agent.act(stacks[0])) is int
+
+
+@pytest.mark.parametrize("stack", [np.zeros((4, 84, 84)), np.zeros((84, 84, 4), np.uint8), np.zeros(3, np.uint8)])
+def test_a_wrong_stack_is_refused(agent, stack):
+    with pytest.raises(QarcadeError, match="uint8 stacks"):
+        agent.act(stack)
+
+
+def test_it_plays_from_gymnasium_stacks_and_from_raw_screens(agent):
+    raw = gymnasium.make("ALE/Breakout-v5", repeat_action_probability=0, max_num_frames_per_episode=3000)
+    agent.reset()
+    # Random play scores under 2 in a whole game.
+    assert play(raw, agent.act_on_screen, seed=0) > 10
+    assert play(wrapped_breakout(3000), agent.act, seed=0) > 10
+
+
+@pytest.mark.slow
+def test_it_scores_in_gymnasium_what_eval_reports(agent):
+    ours = np.array(qarcade.evaluate("breakout", episodes=30).scores)
+    theirs = np.array([play(wrapped_breakout(18_000), agent.act, seed) for seed in range(30)])
+    print(f"qarcade {ours.mean():.1f} (sd {ours.std():.1f}), Gymnasium {theirs.mean():.1f} (sd {theirs.std():.1f})")
+    assert abs(ours.mean() - theirs.mean()) < 3 * np.sqrt((ours.var(ddof=1) + theirs.var(ddof=1)) / 30)
+
+
+def test_protocols_are_the_published_ones():
+    assert {name: tuple(vars(protocol).values())[1:] for name, protocol in PROTOCOLS.items()} == {
+        "nature": (0, 30, 0.05, 18_000),
+        "mnih2013": (0, 30, 0.05, 108_000),
+        "sticky": (0.25, 0, 0.01, 108_000),
+        "msekni2016": (0.25, 30, 0.1, 108_000),
+    }
+
+
+def scores_of(network, protocol, seeds, device="cpu"):
+    hardware = hardware_for(device)
+    with hardware.tuned(seed=0):
+        return play_games(Engine(network, hardware), hardware, Atari("breakout"), protocol, seeds, lambda _: None)
+
+
+def test_an_agent_that_never_fires_is_capped(device):
+    network = qarcade.load("breakout").network
+    network.advantage.output.bias.data.view(4, -1)[0, -1] += 1000  # NOOP, whichever kind of head
+    network.advantage.output.bias.data.view(4, -1)[1:, 0] += 500
+    result = scores_of(network, Protocol("greedy", 0, 30, epsilon=0, max_frames=400), [1, 2], device)
+    assert (result.scores, result.capped) == ([0, 0], 2)
+
+
+def test_each_seed_counts_once_however_long_the_others_last(tmp_path):
+    network = qarcade.load(tiny_run(tmp_path, "breakout", steps=80)).network
+    network.advantage.output.bias.data[1] += 1000  # always FIRE, so that sticky actions alone vary the game
+    protocol = Protocol("greedy", 0.25, 30, epsilon=0, max_frames=18_000)
+    together = scores_of(network, protocol, [1, 2, 3])
+    assert together.scores == [scores_of(network, protocol, [seed]).scores[0] for seed in (1, 2, 3)]
+    assert together.capped == 0
+
+
+class Bomb:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return type(self.path).touch, (self.path,)
+
+
+def test_opening_a_strangers_run_executes_nothing(agent, tmp_path, monkeypatch):
+    folder, evidence = shutil.copytree(agent.run.path, tmp_path / "run"), tmp_path / "evidence"
+    monkeypatch.chdir(folder)
+    (folder / "latest.safetensors").write_bytes(pickle.dumps(Bomb(evidence)))
+    with pytest.raises(QarcadeError, match="damaged"):
+        qarcade.load(folder)
+
+    (folder / "mine.py").write_text(f"open({str(evidence)!r}, 'w')")
+    config = json.loads((folder / "config.json").read_text())
+    config["network"] = {"name": "mine", "factory": "mine.py:build", "sha256": None}
+    (folder / "config.json").write_text(json.dumps(config))
+    for opener in (qarcade.load, qarcade.evaluate, qarcade.resume):
+        with pytest.raises(QarcadeError, match="--net"):
+            opener(folder)
+    assert not evidence.exists()
