@@ -80,12 +80,12 @@ class Hardware:
             torch.set_rng_state(state)
 
     @contextmanager
-    def tuned(self, seed: int) -> Iterator[None]:
+    def tuned(self, seed: int, threads: int | None = None) -> Iterator[None]:
         """PyTorch's global settings, as a run needs them."""
         with ExitStack() as stack:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            torch.set_num_threads(1 if self.gpu else self.cores)  # beside a GPU, the cores are the emulators'
+            torch.set_num_threads(threads or (1 if self.gpu else self.cores))
             torch.set_default_dtype(torch.float32)
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())

@@ -67,8 +67,6 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geom
         outputs = functional.linear(inputs, weight, bias)
         return outputs.relu_() if relu else outputs
     stride, padding, dilation, groups = _convolution_options(geometry)
-    if fusable and inputs.is_cuda and bias is not None:
-        return torch.cudnn_convolution_relu(inputs, weight, bias, stride, padding, dilation, groups)
     if fusable and inputs.is_cpu and cpu_has_bf16():  # which also shows that oneDNN is there
         fused = torch.ops.mkldnn._convolution_pointwise.default
         outputs = fused(inputs, weight, bias, padding, stride, dilation, groups, "relu", [], "")

@@ -11,7 +11,7 @@ from qarcade.accelerate import Hardware
 from qarcade.bench.timing import seconds_per_call
 from qarcade.config.recipe import load_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
-from qarcade.config.sizing import fit_settings, pool_sizes
+from qarcade.config.sizing import divide_cores, fit_settings
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.records import RECORD_BYTES, as_bytes, empty_records
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
@@ -55,7 +55,9 @@ def update_group(
     replay.store(torch.from_numpy(as_bytes(records)).to(hardware.device))
 
     model = build_q_network(network, ATARI_OBSERVATION, actions, settings)
-    group = group_size(settings, pool_sizes(settings.envs, hardware.gpu, hardware.cores)[0], hardware.gpu)
+    macs = network.size(ATARI_OBSERVATION, actions).macs
+    pools = divide_cores(settings, macs, hardware.gpu, hardware.cores).pools
+    group = group_size(settings, settings.envs // pools, hardware.gpu)
     learner = Learner(model, replay, settings, hardware, group, compiled, to_stderr)
     steps = 0
 

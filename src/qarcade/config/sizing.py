@@ -8,6 +8,7 @@ from qarcade.config.settings import STACK, SettingError, Settings
 
 REPLAY_BYTES_PER_STEP = 7072
 STACK_BYTES = STACK * 84 * 84
+EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network in the time of one emulator step
 
 
 def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings:
@@ -17,7 +18,7 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
     """
     if not settings.envs:
         # Enough to keep the device busy, but few enough that each plays whole games and has room in replay.
-        fastest = min(256, 64 * settings.update_every) if gpu else min(32, 8 * settings.update_every)
+        fastest = min(256, 64 * settings.update_every) if gpu else min(64, 8 * settings.update_every)
         most = min(
             fastest,
             settings.replay_size // (200 + settings.n_step),
@@ -42,9 +43,26 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
     return settings
 
 
-def pool_sizes(envs: int, gpu: bool, cores: int) -> list[int]:
+@dataclass(frozen=True)
+class Division:
+    """How a run shares its cores between the emulators and PyTorch."""
+
+    pools: int
     """Two pools take turns, so that one plays while the network works on the other's frames."""
-    return [envs // 2] * 2 if gpu and envs % 2 == 0 else [envs]
+    workers: int
+    threads: int
+
+
+def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:
+    can_take_turns = settings.envs % 2 == 0
+    if gpu:
+        return Division(2 if can_take_turns else 1, workers=cores, threads=1)
+    # One pass to act; and for each sample, one for its target and three to learn from it.
+    network_work = macs * (1 + 4 * settings.batch_size / settings.update_every)
+    workers = min(cores - 1, round(cores * EMULATOR_STEP_MACS / (EMULATOR_STEP_MACS + network_work)))
+    if workers and can_take_turns:
+        return Division(2, workers, threads=cores - workers)
+    return Division(1, workers=cores, threads=cores)  # the emulators do not earn a core, so each side has all in turn
 
 
 def replay_capacity(settings: Settings, timed: bool = False) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from qarcade.config.counts import format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
-from qarcade.config.sizing import pool_sizes
+from qarcade.config.sizing import divide_cores
 from qarcade.diagnostics import probe_states
 from qarcade.emulators.gym import EnvOrFactory
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
@@ -140,7 +140,7 @@ def _execute(
         display.say("Replay is kept in host memory, which is slower than the GPU's.")
 
     seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
-    sizes = pool_sizes(settings.envs, hardware.gpu, hardware.cores)
+    division = divide_cores(settings, config.macs, hardware.gpu, hardware.cores)
     rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
     with ExitStack() as stack:
         writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
@@ -148,9 +148,9 @@ def _execute(
         states = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_states, plan.source)
         if not config.atari:
             states.result()  # the user's environment may be the only one, and need not be thread-safe
-        pool_seeds = [seeds[index :: len(sizes)] for index in range(len(sizes))]
-        pools = stack.enter_context(plan.source.open(rules, pool_seeds, hardware.cores))
-        stack.enter_context(hardware.tuned(config.seed))
+        pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
+        pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers))
+        stack.enter_context(hardware.tuned(config.seed, division.threads))
         clock = Clock(config, counters, started)
         trainer = Trainer(plan, writer, counters, clock, pools, display.say)
         if checkpoint:
