@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
 
+import numpy as np
 import torch
 
 from qarcade import machine
@@ -43,7 +44,9 @@ class Hardware:
 
     def allocate(self, shape: tuple[int, int], in_host_memory: bool = False) -> torch.Tensor:
         """Uninitialised bytes that the device can address. A CPU only takes the pages as they are written."""
-        if self.gpu and in_host_memory:
+        if not self.gpu:
+            return torch.from_numpy(np.empty(shape, np.uint8))  # unlike PyTorch, NumPy asks for huge pages
+        if in_host_memory:
             return torch.as_tensor(_MappedHostMemory(shape), device=self.device)
         return torch.empty(shape, dtype=torch.uint8, device=self.device)
 

@@ -49,20 +49,20 @@ class Division:
 
     pools: int
     """Two pools take turns, so that one plays while the network works on the other's frames."""
-    workers: int
     threads: int
+    """PyTorch's. The emulators have a process on every core, at a lower priority."""
 
 
 def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:
     can_take_turns = settings.envs % 2 == 0
     if gpu:
-        return Division(2 if can_take_turns else 1, workers=cores, threads=1)
+        return Division(2 if can_take_turns else 1, threads=1)
     # One pass to act; and for each sample, one for its target and three to learn from it.
     network_work = macs * (1 + 4 * settings.batch_size / settings.update_every)
-    workers = min(cores - 1, round(cores * EMULATOR_STEP_MACS / (EMULATOR_STEP_MACS + network_work)))
-    if workers and can_take_turns:
-        return Division(2, workers, threads=cores - workers)
-    return Division(1, workers=cores, threads=cores)  # the emulators do not earn a core, so each side has all in turn
+    emulator_cores = min(cores - 1, round(cores * EMULATOR_STEP_MACS / (EMULATOR_STEP_MACS + network_work)))
+    if emulator_cores and can_take_turns:
+        return Division(2, threads=cores - emulator_cores)
+    return Division(1, threads=cores)  # the emulators do not earn a core, so each side has all in turn
 
 
 def replay_capacity(settings: Settings, timed: bool = False) -> int:

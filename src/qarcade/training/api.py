@@ -149,7 +149,7 @@ def _execute(
         if not config.atari:
             states.result()  # the user's environment may be the only one, and need not be thread-safe
         pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
-        pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers))
+        pools = stack.enter_context(plan.source.open(rules, pool_seeds, hardware.cores))
         stack.enter_context(hardware.tuned(config.seed, division.threads))
         clock = Clock(config, counters, started)
         trainer = Trainer(plan, writer, counters, clock, pools, display.say)

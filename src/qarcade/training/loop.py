@@ -102,10 +102,12 @@ class Trainer:
             self._learn()
         actor.think()
         clock.lap("acting")
-        self._learn()  # on a GPU this only queues work, behind the actor's
+        if self._plan.hardware.gpu or len(self._pools) == 1:
+            self._learn()  # a GPU only queues this behind the actor's work; a lone pool would fight it for cores
         pool.send(actor.choose(schedules.epsilon(settings, self._counters.steps), self._exploration))
         monitor.predicted(index, actor.q_values())
         clock.lap("acting")
+        self._learn()
 
     def _learn(self, finish: bool = False) -> None:
         if self.replay.can_sample(self._writer.journal.written):
