@@ -6,7 +6,7 @@ from support import hardware_for
 from torch import nn
 
 from qarcade.config.settings import Settings
-from qarcade.diagnostics import Examiner, Overestimation, feature_rank, probe_states, take_overestimation
+from qarcade.diagnostics import Examiner, Overestimation, feature_rank, probe_records, probe_states, take_overestimation
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, TIME_LIMIT, empty_records
 from qarcade.networks.head import QNetwork
@@ -69,6 +69,6 @@ def test_overestimation_uses_the_clipping_discount_and_life_rule_of_training():
 
 
 def test_probe_states_are_fixed_and_varied():
-    states = probe_states(Atari("breakout"))
-    assert torch.equal(states, probe_states(Atari("breakout")))
+    states = probe_states(probe_records(Atari("breakout")))
+    assert torch.equal(states, probe_states(probe_records(Atari("breakout"))))
     assert len(states.flatten(1).sum(1).unique()) > 200

@@ -6,9 +6,10 @@ import pytest
 from studies import LAYERS, write_study
 
 from qarcade import QarcadeError
+from qarcade.runs.manifest import Manifest
 from qarcade.study import run_study, study_names
 from qarcade.study.file import choose, load_study
-from qarcade.study.manifest import Manifest, updated_manifest
+from qarcade.study.manifest import updated_manifest
 from qarcade.study.plan import plan_jobs
 
 GAME = 'games = ["pong"]\n'

@@ -3,6 +3,7 @@
 import json
 import random
 import signal
+import weakref
 
 import gymnasium
 import numpy as np
@@ -131,6 +132,13 @@ def test_global_settings_are_left_as_found(tmp_path, device):
     run = tiny_run(tmp_path, threads=2, device=device, steps=80)
     qarcade.evaluate(run, net=tiny_net, env=Corridor, episodes=2, device=device)
     assert snapshot() == before
+
+
+def test_a_finished_run_frees_its_replay(tmp_path, monkeypatch):
+    replays, original = [], Trainer.run
+    monkeypatch.setattr(Trainer, "run", lambda self, on: (replays.append(weakref.ref(self.replay)), original(self, on)))
+    tiny_run(tmp_path, steps=80)
+    assert replays[0]() is None
 
 
 def test_a_single_environment_object_trains_and_stays_open(tmp_path):

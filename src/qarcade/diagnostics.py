@@ -38,13 +38,17 @@ ACTIVATIONS = (
 _CHUNK = 128
 
 
-def probe_states(source: Source) -> Tensor:
-    """Stacks from random play with a fixed seed, so the same for every run of a game."""
+def probe_records(source: Source) -> Records:
+    """Random play with a fixed seed, so the same for every run of a game."""
     records, random = empty_records(PROBE_STATES), np.random.default_rng(PROBE)
     with source.open(Rules(), [independent_seeds(1, PROBE)], cores=1) as (pool,):
         for index in range(PROBE_STATES):
             pool.receive(records[index : index + 1])
             pool.send(random.integers(len(source.actions), size=1))
+    return records
+
+
+def probe_states(records: Records) -> Tensor:
     ring = Ring(torch.empty((PROBE_STATES + STACK, RECORD_BYTES), dtype=torch.uint8), envs=1)
     return ring.stacks(ring.store(torch.from_numpy(as_bytes(records))))
 
@@ -67,7 +71,7 @@ class Examiner:
     """Runs a plain copy of the network on the fixed states, and remembers its last policy."""
 
     def __init__(self, model: QNetwork, states: Tensor, discount: float) -> None:
-        self.model, self._states, self._discount = model.eval(), states, discount
+        self.model, self.states, self._discount = model.eval(), states.to(model.support.device), discount
         self._policy: Tensor | None = None
 
     def examine(self) -> dict[str, Any]:
@@ -88,7 +92,7 @@ class Examiner:
 
         hooks = [module.register_forward_hook(watch) for module in self.model.body.modules()]
         q_parts = []
-        for chunk in self._states.split(_CHUNK):
+        for chunk in self.states.split(_CHUNK):
             weighted.clear()
             in_this_pass.clear()
             q_parts.append(self.model(chunk / 255))

@@ -1,6 +1,9 @@
 """CUDA graphs round plain functions, and buffers that the host and the device share."""
 
-from collections.abc import Callable
+import gc
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -34,21 +37,30 @@ class Captured:
 
     def _record(self, arguments: tuple[int, ...]) -> torch.cuda.CUDAGraph | None:
         graph = torch.cuda.CUDAGraph()
-        sync_mode = torch.cuda.get_sync_debug_mode()
         # Not torch.cuda.graph: it empties the allocator's cache, and fails to restore the stream on error.
-        with on_capture_stream():
+        with on_capture_stream(), _nothing_to_spoil_a_capture():
             graph.capture_begin(capture_error_mode="thread_local")
             try:
-                # Raises in Python on a wait for the GPU, before CUDA sees it and spoils the capture.
-                torch._C._cuda_set_sync_debug_mode(2)
                 self._function(*arguments)
             except RuntimeError as error:
                 self._capture = False
                 self._say(f"This network cannot be captured, so it runs eagerly: {str(error).splitlines()[0]}")
             finally:
-                torch._C._cuda_set_sync_debug_mode(sync_mode)
                 graph.capture_end()
         return graph if self._capture else None
+
+
+@contextmanager
+def _nothing_to_spoil_a_capture() -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
+        # A wait for the GPU then raises in Python, before CUDA sees it.
+        stack.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
+        torch.cuda.set_sync_debug_mode("error")
+        if gc.isenabled():  # a collection could free an older graph
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 class Mirror:

@@ -6,30 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from qarcade.errors import QarcadeError
 from qarcade.report.record import Record, read_record
 from qarcade.runs import Run, find_runs
 from qarcade.runs.folder import CONFIG
-
-STUDY = "study.json"
-
-
-class ListedRun(BaseModel):
-    folder: str
-    game: str
-    net: str
-    recipe: str
-    seed: int
-    error: str | None = None
-
-
-class Study(BaseModel):
-    name: str
-    description: str = ""
-    factors: list[str]
-    runs: list[ListedRun]
+from qarcade.runs.manifest import MANIFEST, Entry, Manifest
 
 
 @dataclass(frozen=True)
@@ -39,7 +22,7 @@ class Unread:
     path: Path
     state: Literal["waiting", "failed", "damaged"]
     reason: str
-    listed: ListedRun | None
+    listed: Entry | None
 
 
 @dataclass
@@ -48,7 +31,7 @@ class Collection:
     """The report names folders from here, so that it gives away no more of the disk."""
     records: list[Record] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
-    studies: list[Study] = field(default_factory=list)
+    studies: list[Manifest] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def shorten(self, text: object) -> str:
@@ -63,7 +46,7 @@ def collect(folders: Sequence[Path]) -> Collection:
             raise QarcadeError(f"There is no folder at {folder}.")
     folders = [folder.resolve() for folder in folders]
     collection = Collection(Path(os.path.commonpath([folder.parent for folder in folders])))
-    places: dict[Path, ListedRun | None] = {}
+    places: dict[Path, Entry | None] = {}
     for folder in dict.fromkeys(folders):
         found = _listed_runs(folder, collection)
         found |= {path: None for run in find_runs(folder) if (path := run.path.resolve()) not in found}
@@ -82,11 +65,11 @@ def collect(folders: Sequence[Path]) -> Collection:
     return collection
 
 
-def _listed_runs(folder: Path, collection: Collection) -> dict[Path, ListedRun | None]:
-    listed: dict[Path, ListedRun | None] = {}
-    for path in sorted(folder.rglob(STUDY)):
+def _listed_runs(folder: Path, collection: Collection) -> dict[Path, Entry | None]:
+    listed: dict[Path, Entry | None] = {}
+    for path in sorted(folder.rglob(MANIFEST)):
         try:
-            study = Study.model_validate_json(path.read_bytes())
+            study = Manifest.model_validate_json(path.read_bytes())
         except ValidationError:
             name = collection.shorten(path)
             collection.warnings.append(f"{name} is damaged, so what is under study is inferred from the runs.")

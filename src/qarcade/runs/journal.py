@@ -9,7 +9,7 @@ import zstandard
 
 from qarcade.emulators.records import RECORD, RECORD_BYTES, Records, as_bytes, empty_records
 from qarcade.errors import QarcadeError
-from qarcade.runs.storage import write_atomically
+from qarcade.runs.atomic import write_atomically
 
 SEGMENT_RECORDS = 4096
 

@@ -1,6 +1,5 @@
-"""Files that are either whole or absent, and tensors that say when they are damaged."""
+"""Files of tensors that say when they are damaged."""
 
-import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,20 +10,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from qarcade.errors import QarcadeError
-
-PARTIAL = ".partial"
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+from qarcade.runs.atomic import write_atomically
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str) -> None:

@@ -12,11 +12,12 @@ from filelock import FileLock, Timeout
 from qarcade.config.run_config import RunConfig
 from qarcade.errors import QarcadeError
 from qarcade.runs import folder as names
+from qarcade.runs.atomic import PARTIAL, write_atomically
 from qarcade.runs.checkpoint import Checkpoint, Counters
 from qarcade.runs.events import Events
 from qarcade.runs.folder import LOGS, Log, Run, Summary
 from qarcade.runs.journal import Journal
-from qarcade.runs.storage import PARTIAL, save_tensors, write_atomically
+from qarcade.runs.storage import save_tensors
 
 
 @contextmanager

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from qarcade.config.recipe import Overrides, parse_overrides
 from qarcade.errors import QarcadeError, to_stderr
+from qarcade.runs.manifest import Manifest
 from qarcade.study.earlier import check_folder, is_finished, reconcile
 from qarcade.study.engines import find_engine
 from qarcade.study.engines.engine import Engine
 from qarcade.study.file import choose, load_study
 from qarcade.study.job import Job
-from qarcade.study.manifest import Manifest, read_manifest, updated_manifest
+from qarcade.study.manifest import read_manifest, updated_manifest
 from qarcade.study.plan import plan_jobs
 from qarcade.study.progress import Board, describe_plan
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from qarcade.config.settings import OPERATIONAL_KEYS
 from qarcade.errors import QarcadeError
 from qarcade.runs.folder import CONFIG, Run
+from qarcade.runs.manifest import MANIFEST, Manifest
 from qarcade.study.job import Job
-from qarcade.study.manifest import MANIFEST, Manifest
 
 
 def check_folder(root: Path) -> None:

@@ -1,37 +1,14 @@
-"""study.json, which tells a report what is under study, which runs to expect and why any failed."""
+"""Keeping a study's manifest current from one call to the next."""
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from qarcade.errors import QarcadeError
 from qarcade.runs.folder import CONFIG
+from qarcade.runs.manifest import MANIFEST, Entry, Manifest
 from qarcade.study.file import Study
 from qarcade.study.job import Job
-
-MANIFEST = "study.json"
-
-
-class Entry(BaseModel):
-    folder: str
-    game: str
-    net: str
-    recipe: str
-    seed: int
-    error: str | None = None
-    automatic_envs: bool = True
-
-
-class Manifest(BaseModel):
-    name: str = ""
-    description: str = ""
-    factors: list[str] = []
-    runs: list[Entry] = []
-
-    def write(self, root: Path) -> None:
-        from qarcade.runs.storage import write_atomically  # imports PyTorch
-
-        write_atomically(root / MANIFEST, self.model_dump_json(indent=2).encode())
 
 
 def read_manifest(root: Path) -> Manifest:

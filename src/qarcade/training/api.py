@@ -1,5 +1,6 @@
 """Starting and resuming runs."""
 
+import gc
 import os
 import re
 import time
@@ -12,7 +13,7 @@ from typing import Any
 from qarcade.config.counts import format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
 from qarcade.config.sizing import divide_cores
-from qarcade.diagnostics import probe_states
+from qarcade.diagnostics import Examiner, probe_records, probe_states
 from qarcade.emulators.gym import EnvOrFactory
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
 from qarcade.errors import QarcadeError
@@ -130,7 +131,6 @@ def _execute(
     callback: Callback | None,
 ) -> Run:
     config, settings, hardware = plan.config, plan.config.settings, plan.hardware
-    counters = checkpoint.counters if checkpoint else Counters()
     length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
     display.say(
         f"{'Resuming' if checkpoint else 'Training'} {plan.network.name} on {config.game} with {config.recipe} for "
@@ -139,15 +139,32 @@ def _execute(
     if plan.replay_in_host_memory:
         display.say("Replay is kept in host memory, which is slower than the GPU's.")
 
+    try:
+        _run_trainer(plan, folder, checkpoint, started, display, callback)
+    finally:
+        gc.collect()  # captured functions refer to their owners, which would keep replay alive
+
+    from qarcade.report.curve import save_learning_curve  # matplotlib is slow to import
+
+    run = Run(folder)
+    save_learning_curve(run, folder / LEARNING_CURVE)
+    return run
+
+
+def _run_trainer(
+    plan: Plan, folder: Path, checkpoint: Checkpoint | None, started: float, display: Display, callback: Callback | None
+) -> None:
+    config, settings, hardware = plan.config, plan.config.settings, plan.hardware
+    counters = checkpoint.counters if checkpoint else Counters()
     seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
     division = divide_cores(settings, config.macs, hardware.gpu, hardware.cores)
     rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
     with ExitStack() as stack:
         writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
         # Emulators load, and the fixed states are played, while the network is set up.
-        states = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_states, plan.source)
+        probe = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_records, plan.source)
         if not config.atari:
-            states.result()  # the user's environment may be the only one, and need not be thread-safe
+            probe.result()  # the user's environment may be the only one, and need not be thread-safe
         pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
         pools = stack.enter_context(plan.source.open(rules, pool_seeds, hardware.cores))
         stack.enter_context(hardware.tuned(config.seed, division.threads))
@@ -158,22 +175,5 @@ def _execute(
         if plan.compiled:
             display.say("Compiling the network, which takes up to a minute the first time.")
             trainer.learner.precompile()
-        trainer.run(
-            Monitor(
-                plan,
-                writer,
-                counters,
-                clock,
-                pools,
-                trainer.learner,
-                trainer.model,
-                states.result(),
-                display,
-                callback,
-            )
-        )
-
-    from qarcade.report.curve import save_learning_curve  # matplotlib is slow to import
-
-    save_learning_curve(writer.run, folder / LEARNING_CURVE)
-    return writer.run
+        examiner = Examiner(trainer.model.to(hardware.device), probe_states(probe.result()), settings.discount)
+        trainer.run(Monitor(plan, writer, counters, clock, pools, trainer.learner, examiner, display, callback))

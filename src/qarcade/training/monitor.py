@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from qarcade import schedules
@@ -21,7 +20,6 @@ from qarcade.emulators.source import PERIODIC_SCORING, Pool, independent_seeds
 from qarcade.errors import QarcadeError
 from qarcade.evaluation import play_games
 from qarcade.learner import Learner
-from qarcade.networks.head import QNetwork
 from qarcade.published import baselines
 from qarcade.runs.checkpoint import Counters
 from qarcade.runs.folder import RECENT_GAMES, Log, Summary
@@ -44,16 +42,15 @@ class Monitor:
         clock: Clock,
         pools: list[Pool],
         learner: Learner,
-        model: QNetwork,
-        states: torch.Tensor,
+        examiner: Examiner,
         display: Display,
         callback: Callable[[Progress], object] | None,
     ) -> None:
         self._plan, self._writer, self._counters, self._clock = plan, writer, counters, clock
         self._learner, self._display, self._callback = learner, display, callback
         self._settings = settings = plan.config.settings
-        self._states = states.to(plan.hardware.device)
-        self._examiner = Examiner(model.to(plan.hardware.device), self._states, settings.discount)
+        self._examiner = examiner
+        self._held_out = examiner.states[::HELD_OUT_EVERY].contiguous()
         self._scoreboards = [Scoreboard(pool.size) for pool in pools]
         self._overestimation = [Overestimation(pool.size, settings) for pool in pools]
         self._recent = deque((game["score"] for game in writer.run.log("episodes")), maxlen=RECENT_GAMES)
@@ -148,7 +145,7 @@ class Monitor:
         counters = self._counters
         steps, seconds = counters.steps - self._window_steps, counters.playing_seconds - self._window_seconds
         with self._plan.hardware.own_randomness():
-            held_out_q = self._learner.online.q_values(self._states[::HELD_OUT_EVERY].contiguous())
+            held_out_q = self._learner.online.q_values(self._held_out)
         metrics = {
             "updates": self._learner.updates,
             "score": self._score(),

@@ -13,7 +13,7 @@ import zstandard
 from av.filter import Graph
 
 from qarcade.errors import QarcadeError
-from qarcade.runs.storage import write_atomically
+from qarcade.runs.atomic import write_atomically
 from qarcade.watching.game import STEPS_PER_SECOND, Picture
 
 STEP = Fraction(1, STEPS_PER_SECOND)
