@@ -174,7 +174,7 @@ def test_optimizer_kernel_equals_its_twin(rule, max_grad_norm, device):
     rate, rounded = torch.tensor(0.01, device=device), start.bfloat16()
     for count in torch.arange(1.0, 6, device=device):
         gradient = torch.randn_like(start)
-        twin.step(gradient.clone(), rate, count)
+        twin.step(gradient.clone(), rate, count, twin.weights)
         optimizer_step(kernel, gradient, rate, count, rounded)
         assert not gradient.any()
     assert relative_error([kernel.weights - start], [twin.weights - start]) < 1e-3

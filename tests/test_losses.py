@@ -93,15 +93,23 @@ def test_noisy_layer_uses_factorised_noise(monkeypatch):
 def test_optimizers(rule, expected):
     optimizer = Optimizer.start(rule, tensor([1.0]), adam_epsilon=1e-8, max_grad_norm=0)
     for count, gradient in enumerate([2.0, -1.0]):
-        optimizer.step(tensor([gradient]), tensor(0.1), tensor(count + 1.0))
+        optimizer.step(tensor([gradient]), tensor(0.1), tensor(count + 1.0), optimizer.weights)
         assert optimizer.weights.item() == approx(expected[count], abs=2e-6)
 
 
 @pytest.mark.parametrize(("gradient", "expected"), [([30, 40], [-6, -8]), ([3, 4], [-3, -4]), ([0, 0], [0, 0])])
 def test_gradient_norm_is_clipped(gradient, expected):
     optimizer = Optimizer.start("sgd", torch.zeros(2), adam_epsilon=1, max_grad_norm=10)
-    optimizer.step(tensor(gradient).float(), tensor(1.0), tensor(1.0))
+    optimizer.step(tensor(gradient).float(), tensor(1.0), tensor(1.0), optimizer.weights)
     assert optimizer.weights.tolist() == approx(expected)
+
+
+def test_a_long_vector_is_clipped_as_a_whole_and_updated_throughout():
+    gradient, rounded = torch.ones(10**6), torch.zeros(10**6, dtype=torch.bfloat16)
+    optimizer = Optimizer.start("sgd", torch.zeros(10**6), adam_epsilon=1, max_grad_norm=500)
+    optimizer.step(gradient, tensor(1.0), tensor(1.0), rounded)
+    assert (rounded == -0.5).all()
+    assert not gradient.any()
 
 
 def test_schedules():

@@ -13,6 +13,7 @@ from qarcade.agent import load
 from qarcade.config.protocols import Protocol, find_protocol
 from qarcade.config.run_config import RunConfig, check_seed
 from qarcade.config.settings import MAX_EPISODES
+from qarcade.config.sizing import EMULATOR_STEP_MACS
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.gym import EnvOrFactory, GymSource
 from qarcade.emulators.records import TIME_LIMIT
@@ -105,5 +106,6 @@ def evaluate(
     agent = load(run, net=net, best=best)
     source = reopen_source(agent.config, env)
     hardware = choose_hardware(device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"}))
-    with hardware.tuned(seed):
+    light = agent.config.macs < EMULATOR_STEP_MACS  # more threads would only spin on the emulators' cores
+    with hardware.tuned(seed, threads=1 if light else None):
         return play_games(Engine(agent.network, hardware), hardware, source, chosen, seeds, progress)

@@ -1,11 +1,12 @@
 """Optimizers over one flat vector of weights. accelerate/kernels.py holds their Triton twin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 ADAM_BETAS = (0.9, 0.999)
+PIECE_PER_THREAD = 2**17
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,17 @@ class Optimizer:
         second = torch.full_like(weights, 1.0 if rule == "rmsprop_tensorflow" else 0.0)
         return cls(rule, adam_epsilon, max_grad_norm, weights, torch.zeros_like(weights), second)
 
-    def step(self, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-        """Apply update number `count` (from 1), using `gradient` as scratch space."""
-        if self.max_grad_norm:
-            gradient.mul_((self.max_grad_norm / norm(gradient)).clamp(max=1))
-        _RULES[self.rule](self, gradient, rate, count)
+    def step(self, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor) -> None:
+        """Apply update number `count` (from 1), copy the weights to `rounded`, and clear `gradient`."""
+        clip = (self.max_grad_norm / norm(gradient)).clamp(max=1) if self.max_grad_norm else None
+        # A CPU makes all its passes over one piece while that is in the cache.
+        length = PIECE_PER_THREAD * torch.get_num_threads() if gradient.is_cpu else len(gradient)
+        vectors = (self.weights, self.first, self.second, gradient, rounded)
+        for weights, first, second, piece, copy in zip(*(vector.split(length) for vector in vectors), strict=True):
+            state = replace(self, weights=weights, first=first, second=second)
+            _RULES[self.rule](state, piece if clip is None else piece.mul_(clip), rate, count)
+            copy.copy_(weights)
+            piece.zero_()
 
     def drop_vanishing_moments(self) -> None:
         """A dead unit's moments decay into denormal numbers, on which many processors crawl."""

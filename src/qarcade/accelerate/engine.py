@@ -132,9 +132,7 @@ class Engine:
 
             kernels.optimizer_step(optimizer, self.gradient, rate, count, self._rounded)
         else:
-            optimizer.step(self.gradient, rate, count)
-            self._rounded.copy_(self.weights)
-            self.gradient.zero_()
+            optimizer.step(self.gradient, rate, count, self._rounded)
 
     def copy_from(self, other: "Engine") -> None:
         self.weights.copy_(other.weights)

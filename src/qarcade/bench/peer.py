@@ -3,8 +3,6 @@
 import time
 from contextlib import closing
 
-import ale_py
-import gymnasium
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env
@@ -18,7 +16,6 @@ WARM_UP_STEPS = 256
 
 def peer_speed(game: str, settings: Settings, hardware: Hardware, envs: int, processes: bool, seconds: float) -> float:
     """Steps per second after warm-up, at the final epsilon, with the recipe's batch and updates per step."""
-    gymnasium.register_envs(ale_py)
     name = "".join(word.title() for word in game.split("_"))
     games = make_atari_env(
         f"ale_py:ALE/{name}-v5",
