@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
-from support import hardware_for, tiny_run
+from support import Corridor, hardware_for
 
 import qarcade
 from qarcade import QarcadeError
 from qarcade.accelerate import Engine
 from qarcade.config.protocols import PROTOCOLS, Protocol
 from qarcade.emulators.atari import Atari
+from qarcade.emulators.gym import GymSource
 from qarcade.evaluation import play_games
 
 gymnasium.register_envs(ale_py)
@@ -84,10 +85,12 @@ def test_protocols_are_the_published_ones():
     }
 
 
-def scores_of(network, protocol, seeds, device="cpu"):
+def scores_of(network, protocol, seeds, device="cpu", source=None):
     hardware = hardware_for(device)
     with hardware.tuned(seed=0):
-        return play_games(Engine(network, hardware), hardware, Atari("breakout"), protocol, seeds, lambda _: None)
+        return play_games(
+            Engine(network, hardware), hardware, source or Atari("breakout"), protocol, seeds, lambda _: None
+        )
 
 
 def test_an_agent_that_never_fires_is_capped(device):
@@ -98,13 +101,18 @@ def test_an_agent_that_never_fires_is_capped(device):
     assert (result.scores, result.capped) == ([0, 0], 2)
 
 
-def test_each_seed_counts_once_however_long_the_others_last(tmp_path):
-    network = qarcade.load(tiny_run(tmp_path, "breakout", steps=80)).network
-    network.advantage.output.bias.data[1] += 1000  # always FIRE, so that sticky actions alone vary the game
-    protocol = Protocol("greedy", 0.25, 30, epsilon=0, max_frames=18_000)
-    together = scores_of(network, protocol, [1, 2, 3])
-    assert together.scores == [scores_of(network, protocol, [seed]).scores[0] for seed in (1, 2, 3)]
-    assert together.capped == 0
+def test_each_seed_counts_once_however_long_the_others_last(agent):
+    class AsLongAsItsSeed(Corridor):
+        def reset(self, *, seed=None, options=None):
+            self.left = seed or 1
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            self.left -= 1
+            return self.picture(0), 2.0, self.left == 0, False, {}
+
+    result = scores_of(agent.network, PROTOCOLS["nature"], [9, 1, 4], source=GymSource(AsLongAsItsSeed))
+    assert (result.scores, result.capped) == ([18, 2, 8], 0)
 
 
 class Bomb:

@@ -50,7 +50,7 @@ class Division:
     pools: int
     """Two pools take turns, so that one plays while the network works on the other's frames."""
     threads: int
-    """PyTorch's. The emulators have a process on every core, at a lower priority."""
+    """PyTorch's. The emulators have a process on every core."""
 
 
 def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:

@@ -52,6 +52,7 @@ class Atari:
                     full_action_space=self.full_action_space,
                     crop=self.crop,
                     rules=asdict(rules),
+                    beside_the_trainer=len(seeds) > 1,
                 )
             yield list(pools)
 

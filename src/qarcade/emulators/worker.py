@@ -19,12 +19,12 @@ def serve() -> None:
     # Ctrl-C and a scheduler's SIGTERM reach every process, and the trainer needs its games while it saves.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    if sys.platform != "win32":
-        os.nice(10)  # everything waits on the trainer, so it goes first
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever ALE prints must not land among the records
 
     order = json.loads(requests.readline())
+    if order["beside_the_trainer"] and sys.platform != "win32":
+        os.nice(10)  # everything waits on the trainer, so it goes first
     shards = [
         AleGames(order["game"], order["full_action_space"], order["crop"], Rules(**order["rules"]), seeds)
         for seeds in order["shards"]
