@@ -64,9 +64,10 @@ def play_games(
                 each_step(start + len(scores))
                 pool.receive(records := actor.records())
                 for place, game in scoreboard.add(records).items():
+                    if place in scores:  # a skipped game keeps its last record
+                        continue
                     scores[place] = game.score
                     result.capped += int(records["outcome"][place] == TIME_LIMIT)
-                    records["outcome"][place] = records["age"][place] = 0  # it gets no further records
                     actor.attend_only([other for other in range(pool.size) if other not in scores])
             result.scores += [scores[place] for place in range(pool.size)]
     return result

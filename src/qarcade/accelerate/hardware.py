@@ -57,7 +57,7 @@ class Hardware:
 
     def __str__(self) -> str:
         facts = self.describe()
-        return f"{facts.get('gpu', facts['cpu'])}, {self.cores} cores, {facts['precision']}"
+        return f"{facts.get('gpu', facts['cpu'])}, {self.cores} core{'s' * (self.cores > 1)}, {facts['precision']}"
 
     def synchronize(self) -> None:
         if self.gpu:

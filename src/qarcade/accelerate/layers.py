@@ -4,6 +4,7 @@ Those gradients are computed on side streams, off the backward chain. Each layer
 its weights in autograd, so that its backward pass runs, and so that a compiler keeps the side effect.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -68,9 +69,8 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geom
         return outputs.relu_() if relu else outputs
     stride, padding, dilation, groups = _convolution_options(geometry)
     if fusable and inputs.is_cpu and cpu_has_bf16():  # which also shows that oneDNN is there
-        fused = torch.ops.mkldnn._convolution_pointwise.default
-        outputs = fused(inputs, weight, bias, padding, stride, dilation, groups, "relu", [], "")
-        return outputs
+        fused: Callable[..., Tensor] = torch.ops.mkldnn._convolution_pointwise.default
+        return fused(inputs, weight, bias, padding, stride, dilation, groups, "relu", [], "")
     outputs = functional.conv2d(inputs, weight, bias, stride, padding, dilation, groups)
     return outputs.relu_() if relu else outputs
 
