@@ -118,7 +118,7 @@ def _dormant_panel(arm: Arm) -> Panel:
     series = []
     for index, layer in enumerate(dict.fromkeys(layer for run in arm.records for layer in run.dormant)):
         if points := over_seeds([run.dormant[layer] for run in arm.records if layer in run.dormant]):
-            series.append(Series(f"layer {layer}", color(index), replace(points, band=None)))
+            series.append(Series(layer, color(index), replace(points, band=None)))
     return Panel(title=arm.label, subtitle=arm.game, axis_label="Share of units", series=series)
 
 
