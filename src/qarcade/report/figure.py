@@ -90,7 +90,9 @@ class Panel:
         if not values or not self.levels:
             return self.levels
         floor = min(*values, *self.levels.values())
-        ceiling = floor + 3 * (max(values) - floor)
+        # One lucky game in a cloud must not pull in a level far above the curves.
+        curves = [value for series in self.series if series.style != "cloud" for value in series.points.values]
+        ceiling = max(*values, floor + 3 * (max(curves or values) - floor))
         return {label: level for label, level in self.levels.items() if level <= ceiling}
 
 
