@@ -55,7 +55,7 @@ def test_the_paper_gives_only_nature_its_own_settings(tmp_path):
 )
 def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors, protocol):
     assert name in study_names()
-    assert "Expect about" in load_study(name, print).description
+    assert "Estimated at" in load_study(name, print).description
     jobs, found = plan(name, tmp_path, gpu=True)
     assert (len(jobs), found) == (runs, factors)
     for job in jobs:
