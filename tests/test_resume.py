@@ -236,7 +236,7 @@ def test_kills_at_any_moment_lose_at_most_one_interval(tmp_path, kills):
         lines = (tmp_path / f"{name}.jsonl").read_text().splitlines()
         steps = [json.loads(line)["step"] for line in lines]
         assert steps == sorted(steps)
-        assert len(set(lines if name == "episodes" else steps)) == len(lines)
+        assert len(set(steps)) == len(lines)
         assert max(steps, default=0) <= run.summary.steps
     assert run.log("episodes")
     assert qarcade.load(run).steps == run.summary.steps

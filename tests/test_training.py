@@ -60,6 +60,8 @@ def test_a_time_limit_is_not_a_terminal(tmp_path):
 def test_counts_do_not_depend_on_the_number_of_emulators(tmp_path, device, envs):
     run = tiny_run(tmp_path, recipe="mnih2015", envs=envs, steps=650, warmup_steps=100, target_every=100, device=device)
     assert (run.summary.steps, run.summary.updates, run.summary.target_syncs) == (650, 137, 5)
+    ends = [game["step"] for game in run.log("episodes")]
+    assert ends == sorted(set(ends))
     assert 650 - envs <= sum(game["length"] for game in run.log("episodes")) <= 650
 
 

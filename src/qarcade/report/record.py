@@ -52,7 +52,7 @@ class Record:
     def hardware(self) -> str:
         hardware = self.config.hardware
         parts = [(key, value) for key, value in hardware.items() if key != "cpu" or "gpu" not in hardware]
-        words = [f"{value} {key}" if isinstance(value, int) else value for key, value in parts]
+        words = [f"{value} core{'s' * (value != 1)}" if key == "cores" else str(value) for key, value in parts]
         return ", ".join(filter(None, words)) or self.config.device
 
     def condition(self, key: str) -> Any:

@@ -92,7 +92,7 @@ class Trainer:
                 GOES_ON,
             )  # past the end: not transitions
             clock.count(counted, warmed_up=self.learner.updates > 0)
-            monitor.played(index, records)
+            monitor.played(index, records, self._counters.steps - counted)
         actor.inbox.upload()
         self._store()
         self._writer.journal.append(records)

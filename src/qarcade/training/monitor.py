@@ -67,15 +67,16 @@ class Monitor:
         self._metrics_every = int(min(max(length // 200, shortest), 250_000))
         self._diagnostics_every = int(max(length // 20, 40_000 if plan.hardware.gpu else 20_000))
 
-    def played(self, pool: int, records: Records) -> None:
+    def played(self, pool: int, records: Records, steps_before: int) -> None:
         self._window_reward += float(records["reward"].sum())
         if self._settings.diagnostics:
             self._overestimation[pool].observed(records)
-        for game in self._scoreboards[pool].add(records).values():
+        for place, game in self._scoreboards[pool].add(records).items():
             if not math.isfinite(game.score):
                 raise QarcadeError(f"The environment gave a reward that is not finite, at step {self._counters.steps}.")
             self._recent.append(game.score)
-            self._writer.log("episodes", self._stamp() | {"score": game.score, "length": game.length})
+            line = {"step": steps_before + place + 1, "score": game.score, "length": game.length}
+            self._writer.log("episodes", self._stamp() | line)
 
     def predicted(self, pool: int, q: NDArray[np.float32]) -> None:
         if self._settings.diagnostics:
