@@ -8,6 +8,7 @@ from torch import Tensor
 from qarcade import losses, schedules
 from qarcade.accelerate import Captured, Engine, Hardware
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
+from qarcade.config.sizing import most_samples_at_once
 from qarcade.errors import Say
 from qarcade.networks.head import QNetwork
 from qarcade.optimizers import Optimizer, norm
@@ -25,7 +26,7 @@ def group_size(settings: Settings, steps_per_turn: int, gpu: bool) -> int:
     """
     if settings.priority_exponent or settings.noisy:
         return 1
-    most_samples = 2048 if gpu else 256
+    most_samples = most_samples_at_once(gpu)
     return max(1, min(steps_per_turn // settings.update_every, most_samples // settings.batch_size, 32))
 
 

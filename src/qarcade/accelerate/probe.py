@@ -1,6 +1,7 @@
 """Watching a network run, to learn which of its layers may be rewritten. Any module will do."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class _Uses(TorchFunctionMode):
 
 def inspect(model: QNetwork, for_capture: bool) -> Findings:
     model = copy.deepcopy(model).cpu().train()
-    observations = torch.linspace(0, 1000, 2 * 84 * 84 * 4).frac().view(2, *ATARI_OBSERVATION)
+    observations = torch.linspace(0, 1000, 2 * math.prod(ATARI_OBSERVATION)).frac().view(2, *ATARI_OBSERVATION)
 
     def run() -> Tensor:
         with (

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from qarcade.config.counts import format_count
-from qarcade.config.settings import STACK, SettingError, Settings
+from qarcade.config.settings import ATARI_OBSERVATION, STACK, SettingError, Settings
 
 REPLAY_BYTES_PER_STEP = 7072
-STACK_BYTES = STACK * 84 * 84
+STACK_BYTES = math.prod(ATARI_OBSERVATION)
 EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network in the time of one emulator step
 
 
@@ -65,6 +65,11 @@ def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Divisi
     return Division(1, threads=cores)  # the emulators do not earn a core, so each side has all in turn
 
 
+def most_samples_at_once(gpu: bool) -> int:
+    """The limit on a group of batches that are sampled together."""
+    return 2048 if gpu else 256
+
+
 def replay_capacity(settings: Settings, timed: bool = False) -> int:
     """Records in replay: whole rounds of the emulators, and no more than the run will make."""
     rounds = settings.replay_size // settings.envs
@@ -90,7 +95,7 @@ def estimate_memory(
     """`settings` has been through fit_settings. `nodes` counts one sample's activations."""
     outputs = 19 * (settings.atoms if settings.distributional else 1)
     head = features * (2 * settings.head_units or outputs) * (2 if settings.noisy else 1)
-    samples = max(settings.batch_size, 2048 if gpu else 256)
+    samples = max(settings.batch_size, most_samples_at_once(gpu))
     activations = 4 * nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
     return Memory(
         replay=replay_capacity(settings, timed) * REPLAY_BYTES_PER_STEP,
