@@ -74,5 +74,6 @@ def random_replay(settings, hardware, rounds=64, in_host_memory=False):
     records["action"], records["reward"] = random.integers(4, size=count), random.integers(-1, 2, size=count)
     records["age"] = np.arange(count) // settings.envs
     replay = Replay(settings, hardware.allocate((count, RECORD_BYTES), in_host_memory))
-    replay.store(torch.from_numpy(as_bytes(records)).to(hardware.device))
+    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
+        replay.store(one_round)
     return replay

@@ -1,6 +1,7 @@
 """The accelerated path computes what plain PyTorch computes."""
 
 import dataclasses
+import importlib
 import os
 import random
 
@@ -44,9 +45,9 @@ def relative_error(actual, expected):
     return ((actual - expected).norm() / expected.norm()).item()
 
 
-def check_against_autograd(net, hardware, tolerance, compiled=False):
+def check_against_autograd(net, hardware, tolerance, compiled=False, motion_gain=0):
     with hardware.tuned(seed=0):
-        model = build(net, Settings(dueling=True))
+        model = build(net, Settings(dueling=True, motion_gain=motion_gain))
         stacks, weights = torch.randint(256, (3, *ATARI_OBSERVATION), dtype=torch.uint8), torch.rand(3, 4)
         engine = Engine(model, hardware, compiled)
         forward = engine.fuse(lambda encoded: (engine.outputs(encoded, training=True),))
@@ -73,6 +74,15 @@ def test_outputs_and_gradients_equal_autograd(net, device):
 @pytest.mark.parametrize("net", ["nature", "resnet", Idiomatic])
 def test_bf16_is_close(net, device):
     check_against_autograd(net, hardware_for(device, "bf16"), 0.06)
+
+
+def without_a_stem(shape):
+    return nn.Sequential(nn.MaxPool2d(4), nn.Conv2d(4, 8, 3), nn.ReLU(), nn.Flatten())
+
+
+@pytest.mark.parametrize("net", ["small", "factorize", "impala", without_a_stem])
+def test_frames_mixed_by_the_engine_equal_those_mixed_by_the_model(net, device):
+    check_against_autograd(net, hardware_for(device), 1e-3 if device == "cpu" else 1e-2, motion_gain=8)
 
 
 @pytest.mark.slow
@@ -160,13 +170,25 @@ def test_network_that_cannot_be_captured_runs_eagerly_and_says_so(factor):
     assert "runs eagerly" in said[0]
 
 
-@pytest.mark.parametrize("rule", ["adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd"])
-@pytest.mark.parametrize("max_grad_norm", [0, 10])
-def test_optimizer_kernel_equals_its_twin(rule, max_grad_norm, device):
+@pytest.fixture
+def kernels(device):
     if device == "cpu" and not os.environ.get("TRITON_INTERPRET"):
         pytest.skip("on a CPU this needs Triton, and TRITON_INTERPRET=1")
-    from qarcade.accelerate.kernels import optimizer_step
+    return importlib.import_module("qarcade.accelerate.kernels")
 
+
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("channels", [5, 64])
+def test_bias_kernel_equals_its_twin(relu, channels, kernels, device):
+    images = torch.randn(3, 9, 7, channels, device=device).permute(0, 3, 1, 2)
+    bias = torch.randn(channels, device=device)
+    twin = images + bias[:, None, None]
+    assert torch.equal(kernels.add_bias(images, bias, relu), twin.relu() if relu else twin)
+
+
+@pytest.mark.parametrize("rule", ["adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd"])
+@pytest.mark.parametrize("max_grad_norm", [0, 10])
+def test_optimizer_kernel_equals_its_twin(rule, max_grad_norm, kernels, device):
     torch.manual_seed(0)
     start = torch.randn(5000, device=device)
     kernel = Optimizer.start(rule, start.clone(), 1e-4, max_grad_norm)
@@ -175,7 +197,7 @@ def test_optimizer_kernel_equals_its_twin(rule, max_grad_norm, device):
     for count in torch.arange(1.0, 6, device=device):
         gradient = torch.randn_like(start)
         twin.step(gradient.clone(), rate, count, twin.weights)
-        optimizer_step(kernel, gradient, rate, count, rounded)
+        kernels.optimizer_step(kernel, gradient, rate, count, rounded)
         assert not gradient.any()
     assert relative_error([kernel.weights - start], [twin.weights - start]) < 1e-3
     assert torch.allclose(rounded.float(), kernel.weights, rtol=2**-7)

@@ -1,5 +1,6 @@
 """Learning: from replay to new weights. One learner serves every recipe."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -44,6 +45,7 @@ class Learner:
         self.settings, self.updates = settings, 0
         self.online = Engine(model, hardware, compiled)
         self.target = Engine(model, hardware) if settings.target_every else self.online
+        self.player = Engine(model, hardware) if settings.average_steps else self.online
         self.optimizer = Optimizer.start(
             settings.optimizer, self.online.weights, settings.adam_epsilon, settings.max_grad_norm
         )
@@ -76,10 +78,14 @@ class Learner:
             self._advance(min(count, due - self.updates))
 
     def _advance(self, count: int) -> None:
-        self._learn(count)
+        if self.settings.learning_rate:  # an untrained control need not pay for gradients
+            self._learn(count)
         before, self.updates = self.updates, self.updates + count
         if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(self.settings, before):
-            self.target.copy_from(self.online)
+            self.target.follow(self.online)
+        if self.settings.average_steps:
+            steps = count * self.settings.update_every
+            self.player.follow(self.online, 1 - math.exp(-steps / self.settings.average_steps))
         if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
             self.optimizer.drop_vanishing_moments()
 
@@ -147,8 +153,8 @@ class Learner:
                 sample_losses = losses.cross_entropy(prediction, losses.histogram_target(targets, network.support))
         return sample_losses, q, targets
 
-    def precompile(self) -> None:
-        """Run the compiled functions once on blanks, changing nothing, so that no update stalls the loop."""
+    def rehearse(self) -> None:
+        """Compile, load and tune kernels on blanks, changing nothing, so that no update stalls the loop."""
         settings, device = self.settings, self._hardware.device
         count = settings.batch_size * (self._group if self._frozen_targets else 1)
         states = self.online.encode(torch.zeros((count, *ATARI_OBSERVATION), dtype=torch.uint8, device=device))
@@ -169,7 +175,8 @@ class Learner:
         return {name: total / count if count else None for name, total in zip(STATISTICS, totals, strict=True)}
 
     def state(self) -> dict[str, dict[str, Tensor]]:
-        return {
+        average = {"average": self.player.state()} if self.settings.average_steps else {}
+        return average | {
             "online": self.online.state(),
             "target": self.target.state(),
             "first_moment": self.online.named(self.optimizer.first),
@@ -179,6 +186,8 @@ class Learner:
     def load_state(self, state: Mapping[str, Mapping[str, Tensor]], updates: int) -> None:
         self.target.load_state(state["target"])
         self.online.load_state(state["online"])
+        if self.settings.average_steps:
+            self.player.load_state(state["average"])
         self.online.fill(self.optimizer.first, state["first_moment"])
         self.online.fill(self.optimizer.second, state["second_moment"])
         self._counts += updates - self.updates

@@ -12,10 +12,9 @@ from torch.overrides import TorchFunctionMode
 from qarcade.accelerate import folding, probe, streams
 from qarcade.accelerate.hardware import Hardware
 from qarcade.accelerate.layers import DirectLayer, make_direct
-from qarcade.networks.head import QNetwork
+from qarcade.networks.head import QNetwork, mix_frames
 from qarcade.optimizers import Optimizer
 
-PIXEL_SCALE = 1 / 255
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned weights
 
 # Side streams read buffers that the compiler believes to be dead.
@@ -64,7 +63,7 @@ class Engine:
         self._bind(network, findings)
         self._stem_layer = cast(DirectLayer, network.get_submodule(findings.stem)) if findings.stem else None
         if self._stem_layer:
-            self._stem_layer.input_scale = PIXEL_SCALE
+            self._stem_layer.input_map = folding.InputMap(network.mixture, self._tile, self._dtype)
         self._others = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
         self.training_network = network.train()
         # A second tree of modules over the same tensors, so that modes never need switching.
@@ -98,7 +97,11 @@ class Engine:
     def encode(self, stacks: Tensor) -> Tensor:
         """The network's input, from uint8 stacks."""
         pixels = folding.fold_stacks(stacks, self._tile).to(self._dtype)
-        return pixels if self._stem_layer else pixels.mul_(PIXEL_SCALE)
+        if self._stem_layer:
+            return pixels
+        if self.network.mixture is not None:
+            pixels = mix_frames(pixels, self.network.mixture.to(self._dtype))
+        return pixels.mul_(folding.PIXEL_SCALE)
 
     def outputs(self, encoded: Tensor, noise: bool = False, training: bool = False) -> Tensor:
         with (
@@ -122,8 +125,8 @@ class Engine:
         if found:
             torch._foreach_copy_([self._view(self.gradient, name) for name in found], list(found.values()))
         streams.join()
-        if self._stem_layer:
-            self._stem_layer.weight_slot.mul_(PIXEL_SCALE)
+        if self._stem_layer and self._stem_layer.input_map:
+            self._stem_layer.input_map.pull_back(self._stem_layer.weight_slot)
 
     def optimize(self, optimizer: Optimizer, rate: Tensor, count: Tensor) -> None:
         """Apply `gradient`, and clear it."""
@@ -134,9 +137,9 @@ class Engine:
         else:
             optimizer.step(self.gradient, rate, count, self._rounded)
 
-    def copy_from(self, other: "Engine") -> None:
-        self.weights.copy_(other.weights)
-        self._rounded.copy_(other.weights)
+    def follow(self, other: "Engine", share: float = 1.0) -> None:
+        """Move the weights `share` of the way to the other's, and copy its buffers."""
+        self._rounded.copy_(self.weights.lerp_(other.weights, share))
         for own, theirs in zip(self.network.buffers(), other.network.buffers(), strict=True):
             own.copy_(theirs)
 

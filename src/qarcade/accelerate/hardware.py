@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -28,15 +28,9 @@ class Hardware:
     def gpu(self) -> bool:
         return self.device.type == "cuda"
 
-    @cached_property
+    @property
     def triton(self) -> bool:
-        """Triton builds its launcher with a C compiler, and needs Volta or later."""
-        return (
-            self.gpu
-            and find_spec("triton") is not None
-            and any(map(shutil.which, ("gcc", "clang")))
-            and torch.cuda.get_device_capability(self.device)[0] >= 7
-        )
+        return runs_triton(self.device)
 
     def free_gpu_memory(self) -> int:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
@@ -151,3 +145,14 @@ def _has_bf16_instructions(device: torch.device) -> bool:
 @cache
 def cpu_has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+@cache
+def runs_triton(device: torch.device) -> bool:
+    """Triton builds its launcher with a C compiler, and needs Volta or later."""
+    return (
+        device.type == "cuda"
+        and find_spec("triton") is not None
+        and any(map(shutil.which, ("gcc", "clang")))
+        and torch.cuda.get_device_capability(device)[0] >= 7
+    )

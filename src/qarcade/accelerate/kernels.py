@@ -1,7 +1,4 @@
-"""The optimizers as one Triton kernel. Its plain twin is optimizers.py.
-
-One pass over memory clips, updates, writes the bf16 copy and clears the gradient.
-"""
+"""Triton kernels. Tests hold each to its plain twin in PyTorch."""
 
 import math
 
@@ -71,6 +68,7 @@ def _step(  # type: ignore[no-untyped-def]
 
 
 def optimizer_step(optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor) -> None:
+    """The twin of Optimizer.step: one pass clips, updates, writes the bf16 copy and clears the gradient."""
     clip = optimizer.max_grad_norm > 0
     _step[(triton.cdiv(len(gradient), BLOCK),)](
         optimizer.weights,
@@ -89,3 +87,21 @@ def optimizer_step(optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: 
         ROUND=rounded.dtype == torch.bfloat16,
         BLOCK=BLOCK,
     )
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def _add_bias(  # type: ignore[no-untyped-def]
+    values_at, bias_at, length, CHANNELS: tl.constexpr, RELU: tl.constexpr, BLOCK: tl.constexpr
+):
+    index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    inside = index < length
+    values = tl.load(values_at + index, inside).to(tl.float32) + tl.load(bias_at + index % CHANNELS)
+    if RELU:
+        values = tl.where(values < 0, 0.0, values)
+    tl.store(values_at + index, values.to(values_at.dtype.element_ty), inside)
+
+
+def add_bias(images: Tensor, bias: Tensor, relu: bool) -> Tensor:
+    """Bias and ReLU in place on channels-last images, where PyTorch makes two passes, one of them slow."""
+    _add_bias[(triton.cdiv(images.numel(), BLOCK),)](images, bias, images.numel(), len(bias), relu, BLOCK)
+    return images

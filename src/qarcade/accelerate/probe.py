@@ -24,7 +24,7 @@ class Findings:
     relu_after: dict[str, str]
     """For those of them that a ReLU module directly follows, that module."""
     stem: str | None
-    """The convolution that alone reads the observation."""
+    """The ungrouped convolution that alone reads the observation."""
     calls_view: bool
     """Whether it uses Tensor.view, which channels-last activations do not always allow."""
     repeatable: bool
@@ -72,9 +72,8 @@ def inspect(model: QNetwork, for_capture: bool) -> Findings:
         if layer in direct and type(module) is nn.ReLU and layer_calls.count(chain) == 1
     }
     readers = uses.calls[id(observations)]
-    stems = [
-        names[layer] for layer in direct if len(readers) == 1 and len(readers[0]) > 1 and readers[0][1] is layer.weight
-    ]
+    weight = readers[0][1] if len(readers) == 1 and len(readers[0]) > 1 else None
+    stems = [names[layer] for layer in direct if layer.weight is weight and layer.groups == 1]
     repeatable = not for_capture or all(torch.allclose(outputs, run(), atol=1e-5) for _ in range(8))
     return Findings(
         [names[layer] for layer in direct],

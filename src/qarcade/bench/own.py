@@ -52,7 +52,8 @@ def update_group(
     records["reward"] = random.random(REPLAY_STEPS) < 0.02
     records["age"] = np.arange(REPLAY_STEPS) // settings.envs
     replay = Replay(settings, hardware.allocate((REPLAY_STEPS, RECORD_BYTES)))
-    replay.store(torch.from_numpy(as_bytes(records)).to(hardware.device))
+    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
+        replay.store(one_round)
 
     model = build_q_network(network, ATARI_OBSERVATION, actions, settings)
     macs = network.size(ATARI_OBSERVATION, actions).macs

@@ -84,6 +84,8 @@ class Settings(BaseModel):
     loss_scale: float = Field(default=1.0, gt=0)
     """Factor on the combined loss."""
 
+    motion_gain: float = Field(default=0.0, ge=0, le=1000)
+    """Show the network the newest frame, and the three changes before it times this. 0 shows the four frames."""
     dueling: bool = False
     """Separate value and advantage streams in the head."""
     noisy: bool = False
@@ -109,6 +111,8 @@ class Settings(BaseModel):
     """Added to the root in Adam's denominator."""
     max_grad_norm: float = Field(default=0.0, ge=0)
     """Longer gradients are scaled down to this norm. 0 leaves them alone."""
+    average_steps: Count = 0
+    """Play with, and save, an exponential average of the weights over this many steps. 0 takes the newest."""
 
     eval_every: Count = 0
     """Steps between evaluations, with one more at the end. 0 makes none."""

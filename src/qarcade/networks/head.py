@@ -1,11 +1,11 @@
-"""The output head that a recipe puts on any network."""
+"""What a recipe puts round any network: a view of the frames before it, and an output head after."""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from qarcade.config.settings import Settings
+from qarcade.config.settings import STACK, Settings
 from qarcade.networks import Network
 from qarcade.networks.initialise import initialise
 
@@ -59,10 +59,26 @@ def _apply(layer: nn.Module, inputs: Tensor, noise: bool) -> Tensor:
     return outputs
 
 
+def frame_mixture(motion_gain: float) -> Tensor | None:
+    """Row i makes input channel i from the frames: three magnified changes, then the newest frame.
+
+    It loses nothing. But what moves is a few pixels, whose gradient the still background otherwise drowns.
+    """
+    if not motion_gain:
+        return None
+    frames = torch.eye(STACK)
+    return torch.cat([motion_gain * frames.diff(dim=0), frames[-1:]])
+
+
+def mix_frames(observations: Tensor, mixture: Tensor) -> Tensor:
+    return torch.einsum("cf,nfhw->nchw", mixture, observations)
+
+
 class QNetwork(nn.Module):
     """Maps floats in [0, 1], shaped (N, 4, 84, 84), to Q-values (N, actions)."""
 
     support: Tensor
+    mixture: Tensor | None
 
     def __init__(self, body: nn.Module, features: int, actions: int, settings: Settings) -> None:
         super().__init__()
@@ -73,13 +89,15 @@ class QNetwork(nn.Module):
         self.value = Stream(features, self.atoms, settings) if settings.dueling else None
         support = torch.linspace(settings.value_min, settings.value_max, self.atoms)
         self.register_buffer("support", support, persistent=False)
+        self.register_buffer("mixture", frame_mixture(settings.motion_gain), persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.q_values(self.outputs(observations, noise=False))
+        inputs = observations if self.mixture is None else mix_frames(observations, self.mixture)
+        return self.q_values(self.outputs(inputs, noise=False))
 
-    def outputs(self, observations: Tensor, noise: bool) -> Tensor:
-        """Q-values, or logits (N, actions, atoms) under a distributional loss."""
-        features = self.body(observations)
+    def outputs(self, inputs: Tensor, noise: bool) -> Tensor:
+        """From mixed frames to Q-values, or to logits (N, actions, atoms) under a distributional loss."""
+        features = self.body(inputs)
         outputs: Tensor = self.advantage(features, noise).unflatten(1, (self.actions, self.atoms))
         if self.value is not None:  # Wang et al. 2016
             outputs = outputs - outputs.mean(1, keepdim=True) + self.value(features, noise)[:, None]

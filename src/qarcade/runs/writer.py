@@ -97,5 +97,6 @@ class RunWriter:
     def publish_weights(self, checkpoint: Checkpoint) -> None:
         counters = checkpoint.counters
         best = [names.BEST_WEIGHTS] if counters.best_step == counters.steps else []
+        weights = checkpoint.tensors.get("average") or checkpoint.tensors["online"]
         for name in (names.LATEST_WEIGHTS, *best):
-            save_tensors(self._folder / name, checkpoint.tensors["online"], json.dumps({"step": counters.steps}))
+            save_tensors(self._folder / name, weights, json.dumps({"step": counters.steps}))

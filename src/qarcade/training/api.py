@@ -174,6 +174,7 @@ def _run_trainer(
             trainer.restore(checkpoint)
         if plan.compiled:
             display.say("Compiling the network, which takes up to a minute the first time.")
-            trainer.learner.precompile()
+        if plan.compiled or hardware.gpu:
+            trainer.learner.rehearse()
         examiner = Examiner(trainer.model.to(hardware.device), probe_states(probe.result()), settings.discount)
         trainer.run(Monitor(plan, writer, counters, clock, pools, trainer.learner, examiner, display, callback))

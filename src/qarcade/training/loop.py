@@ -41,7 +41,7 @@ class Trainer:
         self.replay = Replay(settings, hardware.allocate((capacity, RECORD_BYTES), plan.replay_in_host_memory))
         group = group_size(settings, pools[0].size, hardware.gpu)
         self.learner = Learner(self.model, self.replay, settings, hardware, group, plan.compiled, say)
-        self._actor = Actor(self.learner.online, hardware, settings.envs, pools[0].size, settings.noisy, say)
+        self._actor = Actor(self.learner.player, hardware, settings.envs, pools[0].size, settings.noisy, say)
         self._store = Captured(lambda: self.replay.store(self._actor.inbox.device), hardware.gpu, say)
         self._exploration = np.random.default_rng([EXPLORATION, config.seed])
 

@@ -170,7 +170,7 @@ class Monitor:
         protocol = PROTOCOLS[settings.eval_protocol]
         with plan.hardware.own_randomness():
             result = play_games(
-                self._learner.online,
+                self._learner.player,
                 plan.hardware,
                 plan.source,
                 protocol,
