@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import math
 import os
 import random
 
@@ -125,6 +126,16 @@ def test_target_gets_batch_norm_statistics_and_acting_leaves_them_alone(device):
     with torch.no_grad():
         assert torch.allclose(online.q_values(stacks)[:1], online.q_values(stacks[:1]), atol=1e-3)
     assert torch.equal(online.state()["body.norm.running_mean"], statistics)
+
+
+def test_the_player_follows_an_average_of_the_online_weights(device):
+    learner, _, _ = learn(tiny_net, "mnih2015", hardware_for(device), average_steps=1)
+    before = learner.player.weights.clone()
+    with hardware_for(device).tuned(seed=0):
+        learner.catch_up(39, progress=1.0, finish=True)
+    kept = math.exp(-1)
+    assert not torch.equal(learner.player.weights, learner.online.weights)
+    assert torch.allclose(learner.player.weights, kept * before + (1 - kept) * learner.online.weights, atol=1e-7)
 
 
 @pytest.mark.gpu

@@ -62,13 +62,14 @@ def test_page_keeps_names_as_text_and_fetches_nothing(hostile_study, tmp_path):
 def test_exports_keep_names_as_text(hostile_study, tmp_path):
     folder = tmp_path / "paper"
     write_report(hostile_study, tmp_path / "page.html", clips=False, export=folder)
-    assert all(re.fullmatch(r"[a-z0-9-]+\.(pdf|csv|tex)", path.name) for path in folder.iterdir())
+    assert all(re.fullmatch(r"[a-z0-9-]+\.(pdf|csv|tex|md)", path.name) for path in folder.iterdir())
     assert next(folder.glob("learning-curves*.pdf")).read_bytes().startswith(b"%PDF")
     with next(folder.glob("scores-recipe-script*.csv")).open(encoding="utf-8") as file:
         best = next(csv.DictReader(file))
     assert (best["network"], best["score"], best["protocol"]) == (f"'{HOSTILE}", "32", "nature")
     assert float(best["high_95"]) == pytest.approx(32 + 12.706 * 2, abs=0.01)
     assert r"id=x\textgreater{}\$\textbackslash{}frac\{\$ 5\%\{y\}\_\&" in (folder / "runs.tex").read_text()
+    assert r"=\</script\>\<b id=x\>\$\\frac{\$ 5%{y}\_\&" in (folder / "runs.md").read_text()
     header = (folder / "runs.csv").read_text().splitlines()[0]
     assert header == "game,arm,seed,state,steps,protocol,score,seconds,hardware"
 

@@ -74,7 +74,7 @@ def test_a_signal_saves_and_resume_restores_everything(tmp_path, monkeypatch, nu
             states.append(whole_state(trainer))
 
     monkeypatch.setattr(Trainer, "run", recording)
-    settings = dict(priority_exponent=0.5, replay_size=replay_size, epsilon_steps=512, epsilon_end=0)
+    settings = dict(priority_exponent=0.5, average_steps=99, replay_size=replay_size, epsilon_steps=512, epsilon_end=0)
     with pytest.raises(Interrupted):
         tiny_run(tmp_path, signalling(number, at_step=150), **settings)
     assert (Run(tmp_path).summary.status, Run(tmp_path).summary.steps) == ("interrupted", 150)

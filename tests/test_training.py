@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import qarcade
 from qarcade.config.recipe import load_recipe, recipe_names
 from qarcade.learner import Learner
+from qarcade.runs.checkpoint import Checkpoint
 from qarcade.training.loop import Trainer
 
 FIRST, SECOND = Corridor.picture(0), Corridor.picture(1)
@@ -108,6 +109,13 @@ def test_the_run_folder_is_complete(tmp_path):
     assert EventAccumulator(str(run.path)).Reload().Scalars("metrics/loss")[-1].step == 256
     best = max(run.log("evals"), key=lambda line: line["mean"])
     assert qarcade.load(run, net=tiny_net, best=True).steps == best["step"]
+
+
+def test_the_averaged_weights_are_the_ones_published(tmp_path):
+    run = tiny_run(tmp_path, average_steps=1000)
+    tensors = Checkpoint.load(run.path / "checkpoint.safetensors").tensors
+    assert same_tensors(weights_of(run), tensors["average"])
+    assert not same_tensors(weights_of(run), tensors["online"])
 
 
 def test_minutes_end_a_run_and_drive_its_decay(tmp_path):

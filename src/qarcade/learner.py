@@ -1,6 +1,5 @@
 """Learning: from replay to new weights. One learner serves every recipe."""
 
-import math
 from collections.abc import Mapping
 
 import torch
@@ -84,8 +83,7 @@ class Learner:
         if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(self.settings, before):
             self.target.follow(self.online)
         if self.settings.average_steps:
-            steps = count * self.settings.update_every
-            self.player.follow(self.online, 1 - math.exp(-steps / self.settings.average_steps))
+            self.player.follow(self.online, schedules.average_share(self.settings, count, self.updates))
         if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
             self.optimizer.drop_vanishing_moments()
 

@@ -1,5 +1,7 @@
 """What falls due when. Everything is a function of steps, never of the number of emulators."""
 
+import math
+
 from qarcade.config.settings import Settings
 
 
@@ -18,6 +20,12 @@ def learning_rate(settings: Settings, progress: float) -> float:
 
 def priority_beta(settings: Settings, progress: float) -> float:
     return linear(settings.priority_beta, 1.0, progress)
+
+
+def average_share(settings: Settings, count: int, updates: int) -> float:
+    """How far the averaged weights move for the last `count` of `updates`. A young run has a shorter memory."""
+    horizon = min(settings.average_steps / settings.update_every, updates / 20)
+    return 1 - math.exp(-count / horizon)
 
 
 def updates_due(settings: Settings, steps: int) -> int:

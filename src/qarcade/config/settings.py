@@ -112,7 +112,7 @@ class Settings(BaseModel):
     max_grad_norm: float = Field(default=0.0, ge=0)
     """Longer gradients are scaled down to this norm. 0 leaves them alone."""
     average_steps: Count = 0
-    """Play with, and save, an exponential average of the weights over this many steps. 0 takes the newest."""
+    """Play with, and save, an exponential average of the weights over up to this many steps. 0 takes the newest."""
 
     eval_every: Count = 0
     """Steps between evaluations, with one more at the end. 0 makes none."""

@@ -33,6 +33,7 @@ def export(blocks: list[Block], folder: Path, figure_format: str) -> None:
         if isinstance(block, Table):
             write_csv(block, folder / f"{name}.csv")
             (folder / f"{name}.tex").write_text(latex(block), encoding="utf-8")
+            (folder / f"{name}.md").write_text(markdown(block), encoding="utf-8")
         else:
             save_figure(block, folder / f"{name}.{figure_format}")
 
@@ -80,3 +81,19 @@ def latex(table: Table) -> str:
 
 def _latex_text(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+
+def markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(map(_markdown_text, cells))} |"
+
+    lines = [
+        line(table.columns),
+        "|" + "".join("--:|" if column in table.formats else "---|" for column in table.columns),
+        *(line([table.text(row, column) for column in table.columns]) for row in table.rows),
+    ]
+    return "\n\n".join(["\n".join(lines), *map(_markdown_text, table.notes)]) + "\n"
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_~|<>\[\]&$#]", r"\\\g<0>", " ".join(text.split()))

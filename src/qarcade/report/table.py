@@ -1,4 +1,4 @@
-"""Tables as data. The page and LaTeX show their cells as text, and CSV keeps the numbers."""
+"""Tables as data. The page, LaTeX and Markdown show their cells as text, and CSV keeps the numbers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
