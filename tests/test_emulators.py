@@ -1,5 +1,8 @@
+import os
+
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 from support import Corridor
 
@@ -69,6 +72,17 @@ def test_games_do_not_depend_on_the_number_of_workers():
         return history
 
     assert play(cores=1) == play(cores=2)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_pinned_workers_keep_their_threads_to_a_core_each():
+    allowed, earlier = sorted(os.sched_getaffinity(0)), set(psutil.Process().children())
+    with Atari("breakout").open(Rules(), [[1, 2]], len(allowed), pinned=True) as (pool,):
+        pool.receive(empty_records(2))
+        workers = set(psutil.Process().children()) - earlier
+        used = [{core for thread in each.threads() for core in os.sched_getaffinity(thread.id)} for each in workers]
+    assert sorted(used, key=min) == [{core} for core in allowed[:2]]
+    assert sorted(os.sched_getaffinity(0)) == allowed
 
 
 @pytest.mark.slow

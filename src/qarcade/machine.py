@@ -19,6 +19,14 @@ def usable_cores() -> int:
     return cores
 
 
+def can_pin(cores: int) -> bool:
+    """Whether `cores` are all that this process may run on, and enough that one can be spared for a trainer.
+
+    Under a quota, or with a share of the cores, several runs would pin their workers to the same few.
+    """
+    return hasattr(os, "sched_getaffinity") and 8 <= cores == len(os.sched_getaffinity(0))
+
+
 def usable_memory() -> int:
     """Bytes that this process may still allocate."""
     process = psutil.Process()

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from qarcade import machine
 from qarcade.accelerate import Hardware
 from qarcade.bench.timing import seconds_per_call
 from qarcade.config.recipe import load_recipe
@@ -30,7 +31,7 @@ def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: floa
     """Steps per second of random play, in two pools so that no core ever waits."""
     random, records = np.random.default_rng(0), empty_records(envs // 2)
     seeds = [independent_seeds(envs // 2, TRAINING, half) for half in range(2)]
-    with source.open(Rules(), seeds, hardware.cores) as pools:
+    with source.open(Rules(), seeds, hardware.cores, pinned=machine.can_pin(hardware.cores)) as pools:
 
         def one_round() -> None:
             for pool in pools:

@@ -50,7 +50,7 @@ class Division:
     pools: int
     """Two pools take turns, so that one plays while the network works on the other's frames."""
     threads: int
-    """PyTorch's. The emulators have a process on every core."""
+    """PyTorch's."""
 
 
 def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:

@@ -40,19 +40,20 @@ class Atari:
 
     @contextmanager
     def open(
-        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False
+        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False, pinned: bool = False
     ) -> Iterator[list[Pool]]:
         with ExitStack() as stack:
             count = min(cores, MAX_WORKERS, len(seeds[0]))
             workers = [stack.enter_context(_Worker()) for _ in range(count)]
             pools = [_ShardedPool(workers, pool_seeds, skippable) for pool_seeds in seeds]
-            for worker in workers:
+            for number, worker in enumerate(workers):
                 worker.start(
                     game=self.name,
                     full_action_space=self.full_action_space,
                     crop=self.crop,
                     rules=asdict(rules),
-                    beside_the_trainer=len(seeds) > 1,
+                    beside_the_trainer=len(seeds) > 1 and not pinned,
+                    core=sorted(os.sched_getaffinity(0))[number] if pinned else None,
                 )
             yield list(pools)
 

@@ -51,7 +51,7 @@ class GymSource:
 
     @contextmanager
     def open(
-        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False
+        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False, pinned: bool = False
     ) -> Iterator[list[Pool]]:
         with ExitStack() as stack:
             yield [_GymPool(self, [stack.enter_context(self._make()) for _ in pool], pool, rules) for pool in seeds]

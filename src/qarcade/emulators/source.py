@@ -46,11 +46,11 @@ class Source(Protocol):
         ...
 
     def open(
-        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False
+        self, rules: Rules, seeds: Sequence[Sequence[int]], cores: int, skippable: bool = False, pinned: bool = False
     ) -> AbstractContextManager[list[Pool]]:
         """One pool for each list of seeds. Several pools must take turns, in order.
 
-        Games of a `skippable` pool cost nothing once they are sent SKIP.
+        Games of a `skippable` pool cost nothing once they are sent SKIP. `pinned` keeps each worker to one core.
         """
         ...
 

@@ -25,6 +25,8 @@ def serve() -> None:
     order = json.loads(requests.readline())
     if order["beside_the_trainer"] and sys.platform != "win32":
         os.nice(10)  # everything waits on the trainer, so it goes first
+    if order["core"] is not None:
+        os.sched_setaffinity(0, [order["core"]])  # ALE's threads inherit it
     shards = [
         AleGames(order["game"], order["full_action_space"], order["crop"], Rules(**order["rules"]), seeds)
         for seeds in order["shards"]
