@@ -103,7 +103,7 @@ def test_more_steps_resume_a_run_and_a_new_seed_is_like_the_first(folder):
         (lambda folder: (folder / "mine.toml").write_text(RECIPE + "discount = 0.5"), "discount = 0.99, and the"),
         (lambda folder: study_in(folder, batch_size=16), "batch_size = 8, and the study now has 16 .1 more"),
         (lambda folder: study_in(folder, envs=2), "envs = 1, and the study now has 2"),
-        (lambda folder: study_in(folder, steps=150), "already at step 200"),
+        (lambda folder: study_in(folder, steps=180), "already at step 200"),
         (lambda folder: (folder / "out" / "study.json").write_text("{"), "study.json is damaged"),
         (lambda folder: (folder / "out" / GOOD / "config.json").write_text("{"), "config.json is damaged"),
     ],

@@ -74,5 +74,5 @@ def _input_gradient_by_tiles(gradient: Tensor, weight: Tensor, side: int) -> Ten
     split = weight.permute(0, 2, 3, 1).reshape(filters, height // side, side, width // side, side * channels)
     tiles = functional.conv_transpose2d(gradient, split.transpose(2, 3).flatten(3).permute(0, 3, 1, 2))
     count, _, rows, columns = tiles.shape
-    pixels = tiles.permute(0, 2, 3, 1).unflatten(3, (side, -1)).transpose(2, 3)
+    pixels: Tensor = tiles.permute(0, 2, 3, 1).unflatten(3, (side, -1)).transpose(2, 3)
     return pixels.reshape(count, rows * side, columns * side, channels).permute(0, 3, 1, 2)
