@@ -118,6 +118,11 @@ def test_the_averaged_weights_are_the_ones_published(tmp_path):
     assert not same_tensors(weights_of(run), tensors["online"])
 
 
+def test_the_newest_weights_play_until_rewards_turn_up(tmp_path):
+    run = tiny_run(tmp_path, lambda: Corridor(prize=0), average_steps=1000)
+    assert same_tensors(weights_of(run), Checkpoint.load(run.path / "checkpoint.safetensors").tensors["online"])
+
+
 def test_minutes_end_a_run_and_drive_its_decay(tmp_path):
     run = tiny_run(tmp_path, steps=None, minutes=0.005, replay_size=1000, learning_rate=1e-3, final_rate_share=0.1)
     assert run.summary.status == "finished"

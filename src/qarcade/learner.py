@@ -45,6 +45,7 @@ class Learner:
         self.online = Engine(model, hardware, compiled)
         self.target = Engine(model, hardware) if settings.target_every else self.online
         self.player = Engine(model, hardware) if settings.average_steps else self.online
+        self.averaging = True  # while false, the player has the newest weights
         self.optimizer = Optimizer.start(
             settings.optimizer, self.online.weights, settings.adam_epsilon, settings.max_grad_norm
         )
@@ -83,7 +84,8 @@ class Learner:
         if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(self.settings, before):
             self.target.follow(self.online)
         if self.settings.average_steps:
-            self.player.follow(self.online, schedules.average_share(self.settings, count, self.updates))
+            share = schedules.average_share(self.settings, count, self.updates) if self.averaging else 1.0
+            self.player.follow(self.online, share)
         if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
             self.optimizer.drop_vanishing_moments()
 

@@ -4,6 +4,9 @@ import math
 
 from qarcade.config.settings import Settings
 
+# Until rewards turn up, the jitter of the newest weights is what explores: averaged ones never scored in Enduro.
+REWARDS_BEFORE_AVERAGING = 10
+
 
 def linear(start: float, end: float, share: float) -> float:
     return end if share >= 1 else start + (end - start) * max(share, 0.0)

@@ -20,6 +20,7 @@ class Counters(BaseModel):
 
     steps: int = 0
     updates: int = 0
+    rewarded_steps: int = 0
     progress: float = 0.0
     """The share of the run that is done, which drives decays. It never falls, even if the run is extended."""
     seconds: float = 0.0

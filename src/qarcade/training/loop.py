@@ -92,6 +92,7 @@ class Trainer:
                 GOES_ON,
             )  # past the end: not transitions
             clock.count(counted, warmed_up=self.learner.updates > 0)
+            self._counters.rewarded_steps += int(np.count_nonzero(records["reward"]))
             monitor.played(index, records, self._counters.steps - counted)
         actor.inbox.upload()
         self._store()
@@ -111,6 +112,7 @@ class Trainer:
 
     def _learn(self, finish: bool = False) -> None:
         if self.replay.can_sample(self._writer.journal.written):
+            self.learner.averaging = self._counters.rewarded_steps >= schedules.REWARDS_BEFORE_AVERAGING
             self.learner.catch_up(self._counters.steps, self._counters.progress, finish)
         self._clock.lap("learning")
 
