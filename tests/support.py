@@ -9,8 +9,6 @@ from torch import nn
 import qarcade
 from qarcade.accelerate import choose_hardware
 from qarcade.config.settings import Settings
-from qarcade.emulators.records import RECORD_BYTES, as_bytes, empty_records
-from qarcade.replay import Replay
 
 TINY = dict(recipe="laptop", steps=256, warmup_steps=64, envs=2, batch_size=8, update_every=4, target_every=64)
 TINY |= dict(threads=1, device="cpu", diagnostics=False, quiet=True)
@@ -65,15 +63,3 @@ def weights_of(run, name="latest"):
 
 def same_tensors(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
-
-
-def random_replay(settings, hardware, rounds=64, in_host_memory=False):
-    count, random = rounds * settings.envs, np.random.default_rng(0)
-    records = empty_records(count)
-    records["frame"] = random.integers(256, size=records["frame"].shape, dtype=np.uint8)
-    records["action"], records["reward"] = random.integers(4, size=count), random.integers(-1, 2, size=count)
-    records["age"] = np.arange(count) // settings.envs
-    replay = Replay(settings, hardware.allocate((count, RECORD_BYTES), in_host_memory))
-    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
-        replay.store(one_round)
-    return replay

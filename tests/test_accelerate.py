@@ -8,11 +8,12 @@ import random
 
 import pytest
 import torch
-from support import hardware_for, random_replay, tiny_net
+from support import hardware_for, tiny_net
 from torch import nn
 
 from qarcade.accelerate import Engine
 from qarcade.accelerate.folding import fold_stacks
+from qarcade.bench.own import random_replay
 from qarcade.config.recipe import load_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.learner import Learner

@@ -45,7 +45,6 @@ class Learner:
         self.online = Engine(model, hardware, compiled)
         self.target = Engine(model, hardware) if settings.target_every else self.online
         self.player = Engine(model, hardware) if settings.average_steps else self.online
-        self.averaging = True  # while false, the player has the newest weights
         self.optimizer = Optimizer.start(
             settings.optimizer, self.online.weights, settings.adam_epsilon, settings.max_grad_norm
         )
@@ -61,8 +60,11 @@ class Learner:
         if hardware.gpu and not self.online.capturable:
             say("This network's result depends on Python-side state or randomness, so it runs eagerly.")
 
-    def catch_up(self, steps: int, progress: float, finish: bool = False) -> None:
-        """Make the updates due after `steps`, in whole groups unless the run is to `finish`."""
+    def catch_up(self, steps: int, progress: float, finish: bool = False, averaging: bool = True) -> None:
+        """Make the updates due after `steps`, in whole groups unless the run is to `finish`.
+
+        Without `averaging`, the player gets the newest weights.
+        """
         settings = self.settings
         due = schedules.updates_due(settings, steps)
         if self.updates < due:
@@ -75,16 +77,16 @@ class Learner:
                 count = min(count, schedules.updates_until_sync(settings, self.updates))
             if count > due - self.updates and not finish:
                 return
-            self._advance(min(count, due - self.updates))
+            self._advance(min(count, due - self.updates), averaging)
 
-    def _advance(self, count: int) -> None:
+    def _advance(self, count: int, averaging: bool) -> None:
         if self.settings.learning_rate:  # an untrained control need not pay for gradients
             self._learn(count)
         before, self.updates = self.updates, self.updates + count
         if schedules.target_syncs(self.settings, self.updates) > schedules.target_syncs(self.settings, before):
             self.target.follow(self.online)
         if self.settings.average_steps:
-            share = schedules.average_share(self.settings, count, self.updates) if self.averaging else 1.0
+            share = schedules.average_share(self.settings, count, self.updates) if averaging else 1.0
             self.player.follow(self.online, share)
         if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
             self.optimizer.drop_vanishing_moments()

@@ -41,21 +41,27 @@ def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: floa
         return envs / seconds_per_call(one_round, hardware, seconds)
 
 
+def random_replay(
+    settings: Settings, hardware: Hardware, rounds: int = 64, actions: int = 4, in_host_memory: bool = False
+) -> Replay:
+    """A full replay of noise, in which no game ends."""
+    count, random = rounds * settings.envs, np.random.default_rng(0)
+    records = empty_records(count)
+    records["frame"] = random.integers(256, size=records["frame"].shape, dtype=np.uint8)
+    records["action"], records["reward"] = random.integers(actions, size=count), random.integers(-1, 2, size=count)
+    records["age"] = np.arange(count) // settings.envs
+    replay = Replay(settings, hardware.allocate((count, RECORD_BYTES), in_host_memory))
+    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
+        replay.store(one_round)
+    return replay
+
+
 def update_group(
     network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool
 ) -> tuple[Callable[[], None], int]:
     """A function that makes updates as a run does, with sampling, targets and target copies; and how many."""
     settings = fit_settings(settings, hardware.gpu).model_copy(update={"warmup_steps": 0})
-    records = empty_records(REPLAY_STEPS)
-    random = np.random.default_rng(0)
-    records["frame"] = random.integers(256, size=records["frame"].shape, dtype=np.uint8)
-    records["action"] = random.integers(actions, size=REPLAY_STEPS)
-    records["reward"] = random.random(REPLAY_STEPS) < 0.02
-    records["age"] = np.arange(REPLAY_STEPS) // settings.envs
-    replay = Replay(settings, hardware.allocate((REPLAY_STEPS, RECORD_BYTES)))
-    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
-        replay.store(one_round)
-
+    replay = random_replay(settings, hardware, REPLAY_STEPS // settings.envs, actions)
     model = build_q_network(network, ATARI_OBSERVATION, actions, settings)
     macs = network.size(ATARI_OBSERVATION, actions).macs
     pools = divide_cores(settings, macs, hardware.gpu, hardware.cores).pools

@@ -112,8 +112,8 @@ class Trainer:
 
     def _learn(self, finish: bool = False) -> None:
         if self.replay.can_sample(self._writer.journal.written):
-            self.learner.averaging = self._counters.rewarded_steps >= schedules.REWARDS_BEFORE_AVERAGING
-            self.learner.catch_up(self._counters.steps, self._counters.progress, finish)
+            averaging = self._counters.rewarded_steps >= schedules.REWARDS_BEFORE_AVERAGING
+            self.learner.catch_up(self._counters.steps, self._counters.progress, finish, averaging)
         self._clock.lap("learning")
 
     def _save(self, monitor: Monitor, finished: bool) -> None:
