@@ -127,13 +127,24 @@ def test_a_network_edited_while_the_study_runs_is_not_trained(tmp_path):
 def test_progress_is_read_from_the_run_folders(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("qarcade.study.progress.PLAIN_LINE_SECONDS", 0)
     jobs = plan_jobs(load_study(write_study(tmp_path, seeds=2), print), {}, tmp_path / "out", False, print)
-    board = Board(jobs, total=3, quiet=False)
+    board = Board(jobs, total=3, gpu=False, quiet=False)
     jobs[0].folder.mkdir(parents=True)
     (jobs[0].folder / "metrics.jsonl").write_text('{"step": 100, "score": null}\n{"step": 15')
     board.refresh()
     line = capsys.readouterr().err
     assert line.startswith("[ 25%] 1 of 3 finished, 1 running; ")
     assert line.endswith(" left\n")
+
+
+@pytest.mark.parametrize(("gpu", "share"), [(False, "[ 94%]"), (True, "[ 50%]")])
+def test_on_a_cpu_progress_weighs_each_run_by_its_work(tmp_path, monkeypatch, capsys, gpu, share):
+    monkeypatch.setattr("qarcade.study.progress.PLAIN_LINE_SECONDS", 0)
+    trained, untrained = plan_jobs(load_study("poster2014", print), {}, tmp_path, False, print)[:2]
+    board = Board([trained, untrained], total=2, gpu=gpu, quiet=False)
+    trained.folder.mkdir(parents=True)
+    (trained.folder / "metrics.jsonl").write_text('{"step": 150000, "score": 9}\n')
+    board.refresh()
+    assert capsys.readouterr().err.startswith(share)
 
 
 @pytest.mark.parametrize(

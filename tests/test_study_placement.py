@@ -3,6 +3,8 @@
 import pytest
 
 from qarcade import machine
+from qarcade.config.settings import Settings
+from qarcade.config.sizing import divide_cores
 from qarcade.study.engines import local
 from qarcade.study.file import load_study
 from qarcade.study.plan import plan_jobs
@@ -74,3 +76,12 @@ def test_the_next_run_takes_the_place_of_one_that_ends(place):
     started[1].going = False
     assert engine.poll() == [(started[1].job, None)]
     assert [process.place for process in started[6:]] == [("cuda:1", 8)]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "cores", "allowed", "workers"), [(True, 16, 16, 15), (True, 8, 16, 8), (True, 4, 4, 4), (False, 16, 16, 16)]
+)
+def test_only_a_gpu_run_with_a_large_machine_to_itself_pins_its_workers(monkeypatch, gpu, cores, allowed, workers):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(allowed)), raising=False)
+    division = divide_cores(Settings(envs=64), 10**7, gpu, cores)
+    assert (division.workers, division.pinned) == (workers, workers < cores)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from qarcade import machine
 from qarcade.config.counts import format_count
 from qarcade.config.settings import ATARI_OBSERVATION, STACK, SettingError, Settings
 
@@ -43,6 +44,13 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
     return settings
 
 
+def step_work(settings: Settings, macs: int) -> float:
+    """What one step costs a CPU, in multiply-adds."""
+    samples = settings.batch_size / settings.update_every if settings.learning_rate else 0
+    # One pass to act; and for each sample, one for its target and three to learn from it.
+    return EMULATOR_STEP_MACS + macs * (1 + 4 * samples)
+
+
 @dataclass(frozen=True)
 class Division:
     """How a run shares its cores between the emulators and PyTorch."""
@@ -51,18 +59,22 @@ class Division:
     """Two pools take turns, so that one plays while the network works on the other's frames."""
     threads: int
     """PyTorch's."""
+    workers: int
+    """The cores that the emulators may use."""
+    pinned: bool = False
+    """Left to the scheduler, workers queue for each other's cores, and a quarter of the machine idles."""
 
 
 def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:
     can_take_turns = settings.envs % 2 == 0
     if gpu:
-        return Division(2 if can_take_turns else 1, threads=1)
-    # One pass to act; and for each sample, one for its target and three to learn from it.
-    network_work = macs * (1 + 4 * settings.batch_size / settings.update_every)
-    emulator_cores = min(cores - 1, round(cores * EMULATOR_STEP_MACS / (EMULATOR_STEP_MACS + network_work)))
+        if can_take_turns and machine.can_pin(cores):
+            return Division(2, threads=1, workers=cores - 1, pinned=True)
+        return Division(2 if can_take_turns else 1, threads=1, workers=cores)
+    emulator_cores = min(cores - 1, round(cores * EMULATOR_STEP_MACS / step_work(settings, macs)))
     if emulator_cores and can_take_turns:
-        return Division(2, threads=cores - emulator_cores)
-    return Division(1, threads=cores)  # the emulators do not earn a core, so each side has all in turn
+        return Division(2, threads=cores - emulator_cores, workers=cores)
+    return Division(1, threads=cores, workers=cores)  # the emulators earn no core, so each side has all in turn
 
 
 def most_samples_at_once(gpu: bool) -> int:

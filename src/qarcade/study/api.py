@@ -81,7 +81,7 @@ def run_study(
             manifest = updated_manifest(earlier, chosen, planned, root)
             manifest.write(root)
             if pending:
-                with closing(Board(pending, len(planned), quiet)) as board:
+                with closing(Board(pending, len(planned), placer.gpu, quiet)) as board:
                     errors = _supervise(placer, pending, manifest, board)
     return StudyResult(root, plan, [job.folder for job in planned], errors)
 

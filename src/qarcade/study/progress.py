@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -15,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qarcade.config.counts import format_bytes, format_count, format_duration
+from qarcade.config.sizing import step_work
 from qarcade.errors import to_stderr
 from qarcade.networks.table import align
 from qarcade.published import baselines
@@ -64,6 +66,7 @@ def describe_result(job: Job) -> str:
 @dataclass
 class _Watched:
     job: Job
+    step_cost: float
     steps: int
     written: int | None
     """When its metrics last changed before the study started. A run that opens them changes that."""
@@ -74,10 +77,12 @@ class _Watched:
 class Board:
     """Live on a terminal, and as plain lines anywhere else."""
 
-    def __init__(self, pending: list[Job], total: int, quiet: bool) -> None:
-        self._watched = {job.name: _Watched(job, _saved_steps(job), _written(job)) for job in pending}
+    def __init__(self, pending: list[Job], total: int, gpu: bool, quiet: bool) -> None:
+        self._watched = {
+            job.name: _Watched(job, _step_cost(job, gpu), _saved_steps(job), _written(job)) for job in pending
+        }
         self._total, self._failed, self._quiet = total, 0, quiet
-        self._steps_before = self._steps_left()
+        self._steps_done, self._work_done = 0, 0.0
         self._started = self._shown = time.monotonic()
         self._live = None
         if sys.stderr.isatty() and not quiet:
@@ -94,7 +99,8 @@ class Board:
         watched = self._watched.pop(job.name)
         if error:
             self._failed += 1
-            self._steps_before -= job.settings.steps - watched.steps
+        else:
+            self._advance(watched, job.settings.steps)
         self.say(f"Failed {job.name}: {error} Log: {job.log}" if error else describe_result(job))
 
     def refresh(self) -> None:
@@ -103,7 +109,7 @@ class Board:
             return
         self._shown = time.monotonic()
         for watched in self._watched.values():
-            _update(watched)
+            self._update(watched)
         running = [watched for watched in self._watched.values() if watched.running]
         if not self._live:
             self.say(self._headline(len(running)))
@@ -123,19 +129,32 @@ class Board:
         if self._live:
             self._live.stop()
 
-    def _steps_left(self) -> int:
-        return sum(watched.job.settings.steps - watched.steps for watched in self._watched.values())
+    def _update(self, watched: _Watched) -> None:
+        watched.running = _written(watched.job) not in (None, watched.written)
+        if watched.running and (last := _last_metrics(watched.job)):
+            watched.score = last["score"]
+            self._advance(watched, last["step"])
+
+    def _advance(self, watched: _Watched, steps: int) -> None:
+        self._steps_done += steps - watched.steps
+        self._work_done += (steps - watched.steps) * watched.step_cost
+        watched.steps = steps
 
     def _headline(self, running: int) -> str:
-        left = self._steps_left()
-        done = max(0, self._steps_before - left)
-        speed = done / (time.monotonic() - self._started)
+        left = sum((each.job.settings.steps - each.steps) * each.step_cost for each in self._watched.values())
+        done, seconds = max(0, self._work_done), time.monotonic() - self._started
         finished = self._total - len(self._watched) - self._failed
-        return (
-            f"[{done / max(1, done + left):4.0%}] {finished} of {self._total} finished, {running} running"
-            + (f", {self._failed} failed" if self._failed else "")
-            + (f"; {speed:,.0f} steps/s, about {format_duration(left / speed)} left" if done else "")
-        )
+        line = f"[{done / max(1, done + left):4.0%}] {finished} of {self._total} finished, {running} running"
+        if self._failed:
+            line += f", {self._failed} failed"
+        if done:
+            line += f"; {self._steps_done / seconds:,.0f} steps/s, about {format_duration(seconds * left / done)} left"
+        return line
+
+
+def _step_cost(job: Job, gpu: bool) -> float:
+    """A step's share of the time. A GPU mostly waits for the emulators, whatever the network."""
+    return 1 if gpu else step_work(job.settings, job.size.macs)
 
 
 def _saved_steps(job: Job) -> int:
@@ -148,13 +167,10 @@ def _written(job: Job) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
-def _update(watched: _Watched) -> None:
-    watched.running = _written(watched.job) not in (None, watched.written)
-    if not watched.running:
-        return
-    with (watched.job.folder / "metrics.jsonl").open("rb") as file:
+def _last_metrics(job: Job) -> dict[str, Any]:
+    with (job.folder / "metrics.jsonl").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
         whole_lines = file.read().split(b"\n")[:-1]
     with suppress(IndexError, ValueError):  # nothing yet, or a resumed run is cutting its log back
-        last = json.loads(whole_lines[-1])
-        watched.steps, watched.score = last["step"], last["score"]
+        return dict(json.loads(whole_lines[-1]))
+    return {}

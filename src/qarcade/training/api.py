@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from qarcade import machine
 from qarcade.config.counts import format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
 from qarcade.config.sizing import divide_cores
@@ -167,10 +166,7 @@ def _run_trainer(
         if not config.atari:
             probe.result()  # the user's environment may be the only one, and need not be thread-safe
         pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
-        # Left to the scheduler, workers queue for each other's cores, and a quarter of the machine idles.
-        pinned = hardware.gpu and division.pools > 1 and machine.can_pin(hardware.cores)
-        cores = hardware.cores - 1 if pinned else hardware.cores
-        pools = stack.enter_context(plan.source.open(rules, pool_seeds, cores, pinned=pinned))
+        pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers, pinned=division.pinned))
         stack.enter_context(hardware.tuned(config.seed, division.threads))
         clock = Clock(config, counters, started)
         trainer = Trainer(plan, writer, counters, clock, pools, display.say)
