@@ -43,6 +43,7 @@ def test_train_then_eval(qarcade):
     assert (result["protocol"], len(result["scores"]), result["capped"]) == ("msekni2016", 2, 0)
     assert result["mean"] == sum(result["scores"]) / 2
     assert "under the nature protocol (random 1.7, human 30.5)" in qarcade(f"eval {folder} --episodes 1")[1]
+    assert "mnih2013 protocol (random 1.2, human 31)" in qarcade(f"eval {folder} --episodes 1 --protocol mnih2013")[1]
     for options, cause in [("--episodes 0", "from 1 to"), ("--protocol natur", "'nature'"), ("--best", "eval_every")]:
         assert cause in qarcade(f"eval {folder} {options}")[2]
 

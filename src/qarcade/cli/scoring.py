@@ -24,7 +24,7 @@ def evaluate(
     from rich.progress import Progress
 
     from qarcade.config.protocols import PROTOCOLS
-    from qarcade.published import baselines, published_scores
+    from qarcade.published import baselines, baselines_under, published_scores
     from qarcade.runs.folder import run_or_bundled_agent
 
     game = run_or_bundled_agent(run).config.game
@@ -45,19 +45,21 @@ def evaluate(
             progress=lambda games_over: bar.update(task, completed=games_over),
         )
 
-    published = published_scores().get(game)
     if as_json:
-        references = {"random": published and published.random, "human": published and published.human}
+        beside = baselines_under(game, result.protocol)
+        references = {"random": beside.random, "human": beside.human}
         print(json.dumps({"game": game, "mean": result.mean, **vars(result), **references}))
         return
     scores = result.scores
     print(
-        f"{game}: {result.mean:,.1f} over {len(scores)} games under the {result.protocol} protocol ({baselines(game)})"
+        f"{game}: {result.mean:,.1f} over {len(scores)} games under the {result.protocol} protocol "
+        f"({baselines(game, result.protocol)})"
     )
     if len(scores) > 1:
         error = statistics.stdev(scores) / len(scores) ** 0.5
         spread = f"median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}"
         print(f"Standard error {error:,.1f}, {spread}.")
+    published = published_scores().get(game)
     if published and (dqn := {"nature": published.dqn_2015, "mnih2013": published.dqn_2013}.get(result.protocol)):
         print(f"DeepMind's DQN scored {dqn:,g} under this protocol.")
     if result.capped:

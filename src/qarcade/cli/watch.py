@@ -57,7 +57,7 @@ def watch(
     }[result.ending]
     print(
         f"{game}: {result.score:,.0f} {extent} {result.seconds:,.1f} s "
-        f"under the {result.protocol} protocol ({baselines(game)})"
+        f"under the {result.protocol} protocol ({baselines(game, result.protocol)})"
     )
     if headless:
         to_stderr("There is no display for a window, so the game was recorded.")

@@ -6,8 +6,9 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, TypeVar
 
+from qarcade.published import Baselines
 from qarcade.report import words
-from qarcade.report.baselines import Baselines, baselines_for
+from qarcade.report.baselines import baselines_for
 from qarcade.report.collect import Collection
 from qarcade.report.figure import color
 from qarcade.report.record import Record

@@ -59,8 +59,8 @@ def describe_result(job: Job) -> str:
     run = Run(job.folder)
     if not (evaluations := run.log("evals")):
         return f"Finished {job.name}"
-    last = evaluations[-1]
-    return f"Finished {job.name}: {last['mean']:,.1f} under the {last['protocol']} protocol ({baselines(job.game)})"
+    mean, protocol = evaluations[-1]["mean"], evaluations[-1]["protocol"]
+    return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({baselines(job.game, protocol)})"
 
 
 @dataclass

@@ -188,7 +188,7 @@ class Monitor:
         )
         self._display.say(
             f"Step {format_count(counters.steps)}: {result.mean:,.1f} over {len(seeds)} games under the "
-            f"{protocol.name} protocol ({baselines(plan.config.game)})"
+            f"{protocol.name} protocol ({baselines(plan.config.game, protocol.name)})"
         )
         if counters.best_score is not None and result.mean <= counters.best_score:
             return False

@@ -60,7 +60,7 @@ class Painter:
         lines = [
             (24, config.game.replace("_", " ").title(), 17, BRIGHT),
             (89, f"score under the {protocol} protocol", 13, QUIET),
-            (106, baselines(config.game), 13, QUIET),
+            (106, baselines(config.game, protocol), 13, QUIET),
             (ROWS_TOP - 12, "Action", 12, QUIET),
         ]
         if self._has_trace:
