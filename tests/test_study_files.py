@@ -55,7 +55,7 @@ def test_the_paper_gives_only_nature_its_own_settings(tmp_path):
 )
 def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors, protocol):
     assert name in study_names()
-    assert "Estimated at" in load_study(name, print).description
+    assert "\nExpected time at full size: " in run_study(name, tmp_path, steps="60k", dry_run=True).plan
     jobs, found = plan(name, tmp_path, gpu=True)
     assert (len(jobs), found) == (runs, factors)
     for job in jobs:
@@ -144,6 +144,7 @@ BAD_FILES = [
     (GAME + "learnig_rate = 1", "line 2: .*Did you mean 'learning_rate'"),
     (GAME + "[settings]\nsteps = 5", r"line 2: a study has no \[settings\] table"),
     (GAME + "description = 3", "line 2: description should be text"),
+    (GAME + "expected_time = 3", "line 2: expected_time should be text"),
     (GAME + "seeds = 0", "line 2: seeds should be a count"),
     (GAME + "seeds = true", "line 2: seeds should be a count"),
     (GAME + "seeds = 2.5", "line 2: seeds should be a count"),

@@ -20,7 +20,7 @@ from qarcade.networks.resolve import BUILTIN_NETWORKS, split_factory
 
 BUILTIN_STUDIES = Path(__file__).parent / "builtin"
 MAX_RUNS = 10_000
-STUDY_KEYS = ("description", "games", "nets", "recipes", "seeds")
+STUDY_KEYS = ("description", "expected_time", "games", "nets", "recipes", "seeds")
 
 T = TypeVar("T")
 
@@ -40,6 +40,7 @@ class Entrant:
 class Study:
     file: TomlFile
     description: str
+    expected_time: str
     games: list[str]
     nets: list[Entrant]
     """Empty for each recipe's own network."""
@@ -68,8 +69,6 @@ def load_study(name: str | Path, say: Say) -> Study:
             raise file.error(unknown_name("key", key, [*STUDY_KEYS, *Settings.model_fields]), key)
     if "games" not in file.data:
         raise file.error('this study names no games. Add a line such as games = ["breakout"].')
-    if not isinstance(description := file.data.get("description", ""), str):
-        raise file.error("description should be text in quotes.", "description")
     for key, value in file.data.items():
         if value == []:
             raise file.error(f"{key} is an empty list. Give it a value, or remove the line.", key)
@@ -80,7 +79,8 @@ def load_study(name: str | Path, say: Say) -> Study:
     check_size(file, [*lists, seeds, *varied.values()])  # before any of the files that it names is read
     return Study(
         file,
-        description,
+        description=_read_text(file, "description"),
+        expected_time=_read_text(file, "expected_time"),
         games=_read_each(file, "games", lambda game: _read_game(game, say)),
         nets=[_read_entrant(file, entry) for entry in _listed(file, "nets")],
         recipes=_read_each(file, "recipes", lambda recipe: load_recipe(recipe, base)),
@@ -199,6 +199,12 @@ def _chosen_entrant(study: Study, spelling: str) -> Entrant:
     with suppress(StopIteration):  # the same file by another path keeps its own settings
         return next(each for each in study.nets if each.network.description == found.network.description)
     return found
+
+
+def _read_text(file: TomlFile, key: str) -> str:
+    if not isinstance(text := file.data.get(key, ""), str):
+        raise file.error(f"{key} should be text in quotes.", key)
+    return text
 
 
 def _read_seeds(file: TomlFile) -> list[int]:

@@ -45,6 +45,7 @@ def describe_plan(study: Study, jobs: list[Job], pending: list[Job], engine: Eng
     steps = sum(job.settings.steps - _saved_steps(job) for job in pending)
     lines = [
         f"{study.name}: {study.description}" if study.description else study.name,
+        *([f"Expected time at full size: {study.expected_time}"] if study.expected_time else []),
         f"Games: {', '.join(study.games)}. {counted(len(study.seeds), 'seed')}.",
         "",
         align(rows, rules=(1,)),
