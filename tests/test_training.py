@@ -94,6 +94,13 @@ def test_a_seed_repeats_whatever_is_observed(tmp_path):
     assert not same_tensors(weights_of(plain), weights_of(other))
 
 
+def test_time_left_is_not_guessed_from_the_warm_up(tmp_path):
+    reports = []
+    tiny_run(tmp_path / "run", progress=reports.append)
+    assert (reports[0].updates, reports[0].seconds_left) == (0, None)
+    assert reports[-1].seconds_left == 0
+
+
 def test_the_run_folder_is_complete(tmp_path):
     reports = []
     run = tiny_run(tmp_path / "é run", eval_every=128, diagnostics=True, progress=reports.append)

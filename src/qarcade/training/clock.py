@@ -67,4 +67,5 @@ class Clock:
     def seconds_left(self, speed: float) -> float | None:
         if self._config.minutes:
             return 60 * self._config.minutes * (1 - self.share_done())
-        return self.steps_left() / speed if speed else None
+        # Warm-up makes no updates, so its speed says little about the rest.
+        return self.steps_left() / speed if speed and self._counters.timed_steps else None
