@@ -75,7 +75,7 @@ def test_one_emulator_is_strictly_sequential(tmp_path, monkeypatch):
             return super().step(action)
 
     original = Learner._advance
-    monkeypatch.setattr(Learner, "_advance", lambda self, count: (history.append(count), original(self, count)))
+    monkeypatch.setattr(Learner, "_advance", lambda *args: (history.append(args[1]), original(*args)))
     tiny_run(tmp_path, Recorded, recipe="mnih2015", envs=1, steps=20, warmup_steps=8)
     assert history[-16:-1] == (["step"] * 4 + [1]) * 3  # the last action is never used
 
