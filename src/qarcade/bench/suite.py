@@ -51,7 +51,10 @@ class Suite:
         self._say(f"\n{'Recipe':14}{'steps/s':>10}{'ceiling':>9}  Where the loop's time goes")
         for name in names:
             summary = own.recipe_speed(name, self._source.name, self._hardware, self._classic.precision, self._seconds)
-            speed = self._speeds[name] = summary.steps_per_second or 0.0
+            if not summary.steps_per_second:
+                self._say(f"{name:14}Not measured: the time ran out during warm-up. Raise --seconds.")
+                continue
+            speed = self._speeds[name] = summary.steps_per_second
             phases = sorted(summary.seconds_by_phase.items(), key=lambda item: -item[1])
             total = sum(summary.seconds_by_phase.values())
             shares = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in phases if spent >= total / 100)
@@ -68,6 +71,8 @@ class Suite:
 
         if CLASSIC not in self._speeds:
             self.recipes([CLASSIC])
+        if CLASSIC not in self._speeds:
+            return
         self._say(f"\nStable-Baselines3 {version('stable-baselines3')} at the settings of {CLASSIC}")
         hardware, speeds = self._hardware, []
         layouts = (
