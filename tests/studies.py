@@ -69,7 +69,7 @@ def writer_of(folder):
     """The process that has this run's log open, if any."""
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
-            if "qarcade.study.worker" in (process.info["cmdline"] or ()) and any(
+            if "qarcade.study.runner" in (process.info["cmdline"] or ()) and any(
                 file.path == str(folder / "episodes.jsonl") for file in process.open_files()
             ):
                 return process

@@ -16,10 +16,10 @@ from qarcade.accelerate.folding import fold_stacks
 from qarcade.bench.own import random_replay
 from qarcade.config.recipe import load_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
-from qarcade.learner import Learner
+from qarcade.learning.learner import Learner
+from qarcade.learning.optimizers import Optimizer
 from qarcade.networks import network_names, resolve_network
-from qarcade.networks.head import build_q_network
-from qarcade.optimizers import Optimizer
+from qarcade.networks.q_network import build_q_network
 
 
 class Idiomatic(nn.Module):

@@ -18,7 +18,7 @@ from qarcade.accelerate import Engine
 from qarcade.config.protocols import PROTOCOLS, Protocol
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.gym import GymSource
-from qarcade.evaluation import play_games
+from qarcade.scoring.evaluation import play_games
 
 gymnasium.register_envs(ale_py)
 

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from qarcade import machine
 from qarcade.cli import main
+from qarcade.config import machine
 from qarcade.config.counts import parse_count
 from qarcade.config.recipe import load_recipe, recipe_names
 from qarcade.config.settings import Settings
-from qarcade.games import id_notice, resolve_game
+from qarcade.emulators.games import id_notice, resolve_game
 
 
 @pytest.fixture

@@ -6,10 +6,17 @@ from support import hardware_for
 from torch import nn
 
 from qarcade.config.settings import Settings
-from qarcade.diagnostics import Examiner, Overestimation, feature_rank, probe_records, probe_states, take_overestimation
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, TIME_LIMIT, empty_records
-from qarcade.networks.head import QNetwork
+from qarcade.networks.q_network import QNetwork
+from qarcade.scoring.diagnostics import (
+    Examiner,
+    Overestimation,
+    feature_rank,
+    probe_records,
+    probe_states,
+    take_overestimation,
+)
 
 
 @pytest.fixture

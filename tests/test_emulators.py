@@ -7,14 +7,14 @@ import pytest
 from support import Corridor
 
 from qarcade import QarcadeError
-from qarcade.actor import Scoreboard
 from qarcade.emulators.ale import AleGames
 from qarcade.emulators.atari import Atari
+from qarcade.emulators.games import game_names
 from qarcade.emulators.gym import GymSource
 from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
+from qarcade.emulators.scoreboard import Scoreboard
 from qarcade.emulators.screens import to_frame
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
-from qarcade.games import game_names
 
 NOOP, FIRE = np.array([0]), np.array([1])
 

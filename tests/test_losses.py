@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from torch import nn, tensor
 
-from qarcade import losses, schedules
 from qarcade.config.settings import Settings
-from qarcade.networks.head import NoisyLinear, QNetwork
-from qarcade.optimizers import Optimizer
+from qarcade.learning import losses, schedules
+from qarcade.learning.optimizers import Optimizer
+from qarcade.networks.q_network import NoisyLinear, QNetwork
 
 SUPPORT = tensor([-1.0, 0.0, 1.0])
 

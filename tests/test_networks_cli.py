@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from qarcade import QarcadeError
 from qarcade.cli.nets import nets
 from qarcade.networks import network_names
-from qarcade.networks.frames import capture_frames
+from qarcade.networks.display.frames import capture_frames
 
 app = typer.Typer()
 app.command()(nets)

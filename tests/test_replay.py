@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qarcade.config.recipe import load_recipe
-from qarcade.config.settings import Settings
-from qarcade.config.sizing import REPLAY_BYTES_PER_STEP, replay_capacity
-from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, RECORD_BYTES, TIME_LIMIT, as_bytes, empty_records
-from qarcade.replay import Replay
-from qarcade.replay.priorities import Priorities
+from qarcade.config.settings import RECORD_BYTES, Settings
+from qarcade.config.sizing import replay_capacity
+from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, TIME_LIMIT, as_bytes, empty_records
+from qarcade.learning.replay import Replay
+from qarcade.learning.replay.priorities import Priorities
 
 RESUMED = "resumed"
 EVENTS = st.tuples(
@@ -96,7 +96,7 @@ def test_samples_equal_those_of_a_naive_buffer(events, envs, spare_rounds, n_ste
 
 
 def test_a_step_takes_one_frame_and_replay_is_no_longer_than_the_run():
-    assert RECORD_BYTES == REPLAY_BYTES_PER_STEP <= 7200
+    assert RECORD_BYTES == empty_records(1).nbytes <= 7200
     recipe = load_recipe("mnih2015")
     assert replay_capacity(recipe.with_overrides({"envs": 8})) == 1_000_000
     assert replay_capacity(recipe.with_overrides({"envs": 8, "steps": 800})) == 808  # with the first frames

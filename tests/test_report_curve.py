@@ -6,10 +6,11 @@ import pytest
 from PIL import Image
 from synthetic_runs import write_run
 
-from qarcade.report.curve import learning_curve, save_learning_curve
 from qarcade.report.figure import Points
-from qarcade.report.record import read_record, running_mean
-from qarcade.report.resample import over_seeds
+from qarcade.report.read.logbook import read_logbook, running_mean
+from qarcade.report.render.static import save_figure
+from qarcade.report.sections.curve import learning_curve
+from qarcade.report.sections.resample import over_seeds
 
 
 def points(steps, values, seconds=None):
@@ -19,13 +20,13 @@ def points(steps, values, seconds=None):
 @pytest.mark.parametrize("logs", [{}, {"done": 0, "games": 0, "windows": 0, "evaluations": 0}])
 def test_curve_is_a_png_even_without_games(tmp_path, logs):
     run = write_run(tmp_path / "run", net=r"$\not{math$", **logs)
-    save_learning_curve(run, tmp_path / "curve.png")
+    save_figure(learning_curve(read_logbook(run)), tmp_path / "curve.png")
     with Image.open(tmp_path / "curve.png") as image:
         assert image.format == "PNG"
 
 
 def test_curve_draws_only_the_baselines_that_leave_it_readable(tmp_path):
-    (panel,) = learning_curve(read_record(write_run(tmp_path / "run", score=20))).panels
+    (panel,) = learning_curve(read_logbook(write_run(tmp_path / "run", score=20))).panels
     assert panel.levels_in_reach == {"random": 1.7, "human": 30.5}
     assert "DQN 2015 401.2" in panel.subtitle
     assert panel.series[-1].label == "evaluation (nature protocol)"
@@ -33,7 +34,8 @@ def test_curve_draws_only_the_baselines_that_leave_it_readable(tmp_path):
 
 def test_curve_imports_no_heavy_library():
     heavy = "{'plotly', 'scipy', 'jinja2', 'torch', 'matplotlib.pyplot'}"
-    code = f"import sys, qarcade.report.curve; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
+    modules = "qarcade.report.sections.curve, qarcade.report.render.static"
+    code = f"import sys, {modules}; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -20,7 +20,7 @@ import qarcade
 from qarcade.cli.report import report
 from qarcade.errors import QarcadeError
 from qarcade.report import write_report
-from qarcade.report.clips import MAX_CLIPS
+from qarcade.report.render.clips import MAX_CLIPS
 
 HOSTILE = "=</script><b id=x>$\\frac{$ 5%{y}_&../é"
 
@@ -41,13 +41,13 @@ def filmed(monkeypatch):
     """The runs that were filmed, by a recorder that plays no game."""
     calls = []
 
-    def record(run, video, *, net, saliency, seconds):
+    def logbook(run, video, *, net, saliency, seconds):
         if "factory" in run.config.network and net is None:
             raise QarcadeError("Pass --net.")
         calls.append((run.config.network["name"], run.config.seed, net, saliency))
         video.write_bytes(b"a film")
 
-    monkeypatch.setitem(vars(qarcade), "watching", types.SimpleNamespace(record=record))
+    monkeypatch.setitem(vars(qarcade), "watching", types.SimpleNamespace(logbook=logbook))
     return calls
 
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from synthetic_runs import write_run, write_seeds, write_study
 
-from qarcade.report.collect import collect
-from qarcade.report.content import compose
+from qarcade.report.read.collect import collect
+from qarcade.report.sections.content import compose
 
 HIGH = [100, 102, 98, 101, 99]
 LOW = [50, 52, 48, 51, 49]

@@ -21,10 +21,11 @@ from studies import (
 from qarcade import QarcadeError
 from qarcade.runs import Run
 from qarcade.study import run_study
+from qarcade.study.board import Board
 from qarcade.study.file import load_study
 from qarcade.study.job import run_job
 from qarcade.study.plan import plan_jobs
-from qarcade.study.progress import Board
+from qarcade.terminal import Display
 
 GOOD, DIVERGED = "breakout/mine/tiny/seed0", "breakout/mine/held.build/seed0"
 NETS = 'nets = [{ net = "held.py:build", optimizer = "sgd", learning_rate = 1e38, max_grad_norm = 0 }, "tiny.toml"]'
@@ -125,9 +126,9 @@ def test_a_network_edited_while_the_study_runs_is_not_trained(tmp_path):
 
 
 def test_progress_is_read_from_the_run_folders(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("qarcade.study.progress.PLAIN_LINE_SECONDS", 0)
+    monkeypatch.setattr("qarcade.terminal.PLAIN_LINE_SECONDS", 0)
     jobs = plan_jobs(load_study(write_study(tmp_path, seeds=2), print), {}, tmp_path / "out", False, print)
-    board = Board(jobs, total=3, gpu=False, quiet=False)
+    board = Board(jobs, total=3, gpu=False, display=Display(quiet=False))
     jobs[0].folder.mkdir(parents=True)
     (jobs[0].folder / "metrics.jsonl").write_text('{"step": 100, "score": null}\n{"step": 15')
     board.refresh()
@@ -138,9 +139,9 @@ def test_progress_is_read_from_the_run_folders(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("gpu", "share"), [(False, "[ 94%]"), (True, "[ 50%]")])
 def test_on_a_cpu_progress_weighs_each_run_by_its_work(tmp_path, monkeypatch, capsys, gpu, share):
-    monkeypatch.setattr("qarcade.study.progress.PLAIN_LINE_SECONDS", 0)
+    monkeypatch.setattr("qarcade.terminal.PLAIN_LINE_SECONDS", 0)
     trained, untrained = plan_jobs(load_study("poster2014", print), {}, tmp_path, False, print)[:2]
-    board = Board([trained, untrained], total=2, gpu=gpu, quiet=False)
+    board = Board([trained, untrained], total=2, gpu=gpu, display=Display(quiet=False))
     trained.folder.mkdir(parents=True)
     (trained.folder / "metrics.jsonl").write_text('{"step": 150000, "score": 9}\n')
     board.refresh()

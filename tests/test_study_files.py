@@ -3,13 +3,13 @@
 import re
 
 import pytest
+from qarcade.study.manifest import updated_manifest
 from studies import LAYERS, write_study
 
 from qarcade import QarcadeError
 from qarcade.runs.manifest import Manifest
 from qarcade.study import run_study, study_names
 from qarcade.study.file import choose, load_study
-from qarcade.study.manifest import updated_manifest
 from qarcade.study.plan import plan_jobs
 
 GAME = 'games = ["pong"]\n'

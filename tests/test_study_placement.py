@@ -2,10 +2,10 @@
 
 import pytest
 
-from qarcade import machine
+from qarcade.config import machine
 from qarcade.config.settings import Settings
 from qarcade.config.sizing import divide_cores
-from qarcade.study.engines import local
+from qarcade.study.backends import local
 from qarcade.study.file import load_study
 from qarcade.study.plan import plan_jobs
 
@@ -37,7 +37,7 @@ def place(monkeypatch, tmp_path):
         monkeypatch.setattr(local, "free_memory_by_device", lambda _: devices)
         monkeypatch.setattr(machine, "usable_cores", lambda: cores)
         monkeypatch.setattr(machine, "usable_memory", lambda: memory)
-        engine = local.LocalEngine(None, jobs)
+        engine = local.LocalBackend(None, jobs)
         settings = {"replay_size": "1M"} | settings  # 7 GB
         engine.accept(plan_jobs(load_study("seven-games", print), settings, tmp_path, engine.gpu, print)[:runs])
         engine.start()

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import qarcade
 from qarcade.config.recipe import load_recipe, recipe_names
-from qarcade.learner import Learner
+from qarcade.learning.learner import Learner
 from qarcade.runs.checkpoint import Checkpoint
 from qarcade.training.loop import Trainer
 

@@ -9,14 +9,14 @@ import torch
 from torch import nn
 
 from qarcade.accelerate import Engine, Hardware
-from qarcade.agent import Agent
 from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import load_recipe
 from qarcade.emulators.ale import AleGames
+from qarcade.emulators.colour import ColourGame
 from qarcade.emulators.records import GAME_OVER, TIME_LIMIT, game_ended
 from qarcade.emulators.source import Rules
-from qarcade.networks.head import QNetwork
-from qarcade.watching.game import ColourGame
+from qarcade.networks.q_network import QNetwork
+from qarcade.scoring.agent import Agent
 from qarcade.watching.saliency import Saliency
 
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from qarcade.errors import QarcadeError
 
 if TYPE_CHECKING:
-    from qarcade.agent import Agent, load
-    from qarcade.evaluation import evaluate
+    from qarcade.api import resume, train
     from qarcade.runs import Run
-    from qarcade.training import resume, train
+    from qarcade.scoring.agent import Agent, load
+    from qarcade.scoring.evaluation import evaluate
 
 __version__ = "0.1.0"
 IMPORTED_AT = time.monotonic()  # for the command, the start of the process
@@ -18,12 +18,12 @@ __all__ = ["Agent", "QarcadeError", "Run", "evaluate", "load", "resume", "train"
 
 # Imported on first use, so that the command starts without waiting for PyTorch.
 _HOMES = {
-    "Agent": "agent",
-    "load": "agent",
-    "evaluate": "evaluation",
+    "Agent": "scoring.agent",
+    "load": "scoring.agent",
+    "evaluate": "scoring.evaluation",
     "Run": "runs",
-    "resume": "training",
-    "train": "training",
+    "resume": "api",
+    "train": "api",
 }
 
 

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from qarcade.accelerate import folding, probe, streams
+from qarcade.accelerate.direct import DirectLayer, make_direct
 from qarcade.accelerate.hardware import Hardware
-from qarcade.accelerate.layers import DirectLayer, make_direct
-from qarcade.networks.head import QNetwork, mix_frames
-from qarcade.optimizers import Optimizer
+from qarcade.learning.optimizers import Optimizer
+from qarcade.networks.q_network import QNetwork, mix_frames
 
 ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned weights
 

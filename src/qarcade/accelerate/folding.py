@@ -7,7 +7,7 @@ Tensor cores need that depth, and tiles are rearranged several pixels at a time.
 import torch
 from torch import Tensor, nn
 
-from qarcade.emulators.records import FRAME_SIDE
+from qarcade.config.settings import FRAME_SIDE
 
 PIXEL_SCALE = 1 / 255
 _TILE_ROW = {1: torch.uint8, 2: torch.int16, 4: torch.int32}  # one row of a tile, moved as one number

@@ -12,8 +12,8 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
-from qarcade import machine
 from qarcade.accelerate.heap import retained_heap
+from qarcade.config import machine
 from qarcade.config.settings import Settings
 from qarcade.errors import QarcadeError
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from qarcade.optimizers import ADAM_BETAS, Optimizer, norm
+from qarcade.learning.optimizers import ADAM_BETAS, Optimizer, norm
 
 BLOCK = 1024
 _BETA1, _BETA2 = (tl.constexpr(beta) for beta in ADAM_BETAS)

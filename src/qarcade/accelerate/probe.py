@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from qarcade.config.settings import ATARI_OBSERVATION
-from qarcade.networks.head import QNetwork
+from qarcade.networks.q_network import QNetwork
 
 
 @dataclass(frozen=True)

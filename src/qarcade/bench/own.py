@@ -7,22 +7,22 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from qarcade import machine
 from qarcade.accelerate import Hardware
+from qarcade.api import train
 from qarcade.bench.timing import seconds_per_call
+from qarcade.config import machine
 from qarcade.config.recipe import load_recipe
-from qarcade.config.settings import ATARI_OBSERVATION, Settings
+from qarcade.config.settings import ATARI_OBSERVATION, RECORD_BYTES, Settings
 from qarcade.config.sizing import divide_cores, fit_settings
 from qarcade.emulators.atari import Atari
-from qarcade.emulators.records import RECORD_BYTES, as_bytes, empty_records
+from qarcade.emulators.records import as_bytes, empty_records
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
 from qarcade.errors import to_stderr
-from qarcade.learner import Learner, group_size
+from qarcade.learning.learner import Learner, group_size
+from qarcade.learning.replay import Replay
 from qarcade.networks import Network
-from qarcade.networks.head import build_q_network
-from qarcade.replay import Replay
+from qarcade.networks.q_network import build_q_network
 from qarcade.runs import Summary
-from qarcade.training import train
 
 REPLAY_STEPS = 32_768  # 230 MB, past any cache
 

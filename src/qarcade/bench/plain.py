@@ -10,12 +10,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from qarcade import losses
 from qarcade.accelerate import Captured, Hardware
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.errors import to_stderr
+from qarcade.learning import losses
 from qarcade.networks import Network
-from qarcade.networks.head import build_q_network
+from qarcade.networks.q_network import build_q_network
 
 
 def plain_update(network: Network, settings: Settings, action_count: int, hardware: Hardware) -> Callable[[], None]:

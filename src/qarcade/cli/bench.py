@@ -24,7 +24,7 @@ def bench(
 ) -> None:
     """Measure this machine: emulators, updates, recipes, and Stable-Baselines3 beside them."""
     from qarcade.config.recipe import load_recipe, recipe_names
-    from qarcade.games import resolve_game
+    from qarcade.emulators.games import resolve_game
     from qarcade.networks import network_names, resolve_network
 
     parts = only or PARTS

@@ -32,8 +32,8 @@ def recipes(
 
 def games() -> None:
     """List the games, with published scores."""
-    from qarcade.games import game_names
-    from qarcade.published import published_scores
+    from qarcade.emulators.games import game_names
+    from qarcade.scoring.published import published_scores
 
     print(f"{'Game':22}{'Random':>10}{'Human':>10}{'DQN 2015':>10}")
     for game in game_names():

@@ -44,13 +44,13 @@ def nets(
 
     pictures = {}
     if draw or frames:
-        from qarcade.networks.pictures import check_picture_path, save_picture
+        from qarcade.networks.display.pictures import check_picture_path, save_picture
 
         for path in filter(None, (draw, frames)):
             check_picture_path(path)
     if frames:
-        from qarcade.games import resolve_game
-        from qarcade.networks.frames import draw_frames
+        from qarcade.emulators.games import resolve_game
+        from qarcade.networks.display.frames import draw_frames
 
         pictures[frames] = draw_frames(resolve_game("breakout" if game is None else game), crop)
 
@@ -59,7 +59,7 @@ def nets(
             network = resolve_network(net)
             stages = _stages(network, actions)
         if draw:
-            from qarcade.networks.drawing import draw_network
+            from qarcade.networks.display.drawing import draw_network
 
             pictures[draw] = draw_network(network.name, stages)
         typer.echo(json.dumps(_facts(network, stages)) if as_json else _table(network, stages))
@@ -79,7 +79,7 @@ def _stages(network: "Network", actions: int) -> list["Stage"]:
 
 def _facts(network: "Network", stages: list["Stage"]) -> dict[str, Any]:
     from qarcade.networks import Size
-    from qarcade.networks.table import layers_json
+    from qarcade.networks.display.layer_table import layers_json
 
     size = Size.of(stages)
     return {
@@ -94,7 +94,7 @@ def _facts(network: "Network", stages: list["Stage"]) -> dict[str, Any]:
 
 
 def _table(network: "Network", stages: list["Stage"]) -> str:
-    from qarcade.networks.table import layer_table
+    from qarcade.networks.display.layer_table import layer_table
 
     lines = [f"{network.name}: {network.summary}" if network.summary else network.name, ""]
     lines += [layer_table(stages), ""]
@@ -106,7 +106,7 @@ def _table(network: "Network", stages: list["Stage"]) -> str:
 
 def _listing(actions: int, as_json: bool) -> str:
     from qarcade.networks import network_names, resolve_network
-    from qarcade.networks.table import align
+    from qarcade.networks.display.layer_table import align
 
     networks = [resolve_network(name) for name in network_names()]
     facts = [_facts(network, _stages(network, actions)) for network in networks]

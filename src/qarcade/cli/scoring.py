@@ -24,12 +24,12 @@ def evaluate(
     from rich.progress import Progress
 
     from qarcade.config.protocols import PROTOCOLS
-    from qarcade.published import baselines, baselines_under, published_scores
     from qarcade.runs.folder import run_or_bundled_agent
+    from qarcade.scoring.published import baselines, baselines_under, published_scores
 
     game = run_or_bundled_agent(run).config.game
 
-    from qarcade import evaluation
+    from qarcade.scoring import evaluation
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

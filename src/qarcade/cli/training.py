@@ -67,8 +67,8 @@ def resume(
 
 def _run_and_report(work: Callable[[], "Run"], net: str | None) -> None:
     from qarcade.config.counts import format_count, format_duration
-    from qarcade.published import baselines
     from qarcade.runs.folder import LEARNING_CURVE, RECENT_GAMES, Run
+    from qarcade.scoring.published import baselines
     from qarcade.training import Interrupted
 
     def command(name: str, run: Run) -> str:

@@ -27,8 +27,8 @@ def watch(
     """Watch an agent play one game, with its Q-values, in a window or a video."""
     from rich.console import Console
 
-    from qarcade.published import baselines
     from qarcade.runs.folder import run_or_bundled_agent
+    from qarcade.scoring.published import baselines
 
     game = run_or_bundled_agent(run).config.game
 

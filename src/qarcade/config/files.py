@@ -1,12 +1,12 @@
 """Reading the TOML files that users write: networks, recipes and studies."""
 
-import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qarcade.config.lines import find_line, normal_key
 from qarcade.errors import QarcadeError, unknown_name
 
 MAX_FILE_BYTES = 256_000
@@ -21,18 +21,10 @@ class TomlFile:
     text: str
     data: dict[str, Any]
 
-    def error(self, message: str, key: str | None = None) -> QarcadeError:
-        """An error naming this file, and the line that first sets `key` if there is one."""
-        if key:
-            spelling = re.escape(key).replace("_", "[-_]")
-            if found := re.search(rf"(?im)^[^#\n]*(?<![\w-]){spelling}[\"']?\s*[=\]]", self.text):
-                line = self.text.count("\n", 0, found.start()) + 1
-                return QarcadeError(f"{self.path}, line {line}: {message}")
-        return QarcadeError(f"{self.path}: {message}")
-
-
-def normal_key(key: str) -> str:
-    return key.strip().lower().replace("-", "_")
+    def error(self, message: str, *address: str | int | None) -> QarcadeError:
+        """An error naming this file, and the line of the value at `address` if there is one."""
+        line = find_line(self.text, self.data, tuple(part for part in address if part is not None))
+        return QarcadeError(f"{self.path}, line {line}: {message}" if line else f"{self.path}: {message}")
 
 
 def builtin_names(folder: Path) -> list[str]:

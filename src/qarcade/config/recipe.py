@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.files import builtin_names, find_toml, normal_key, read_toml
+from qarcade.config.files import builtin_names, find_toml, read_toml
+from qarcade.config.lines import normal_key
 from qarcade.config.settings import SettingError, Settings, make_settings
 from qarcade.errors import QarcadeError
 

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from qarcade.config.counts import Count
-from qarcade.config.files import normal_key
+from qarcade.config.lines import normal_key
 from qarcade.errors import QarcadeError, unknown_name
 
 STACK = 4  # frames in one observation
 FRAME_SKIP = 4  # emulator frames in one step
-ATARI_OBSERVATION = (STACK, 84, 84)
+FRAME_SIDE = 84
+ATARI_OBSERVATION = (STACK, FRAME_SIDE, FRAME_SIDE)
+RECORD_BYTES = FRAME_SIDE**2 + 4 * 4  # one step in replay: a frame and four numbers
 MAX_ENVS = 4096
 MAX_EPISODES = 10_000
 

@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from qarcade import machine
+from qarcade.config import machine
 from qarcade.config.counts import format_count
-from qarcade.config.settings import ATARI_OBSERVATION, STACK, SettingError, Settings
+from qarcade.config.settings import ATARI_OBSERVATION, RECORD_BYTES, STACK, SettingError, Settings
 
-REPLAY_BYTES_PER_STEP = 7072
 STACK_BYTES = math.prod(ATARI_OBSERVATION)
 EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network in the time of one emulator step
 
@@ -110,7 +109,7 @@ def estimate_memory(
     samples = max(settings.batch_size, most_samples_at_once(gpu))
     activations = 4 * nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
     return Memory(
-        replay=replay_capacity(settings, timed) * REPLAY_BYTES_PER_STEP,
+        replay=replay_capacity(settings, timed) * RECORD_BYTES,
         network=64 * (parameters + head) + activations + (10**9 if gpu else 0),
         host=(2 * 10**9 if gpu else 5 * 10**8) + 50_000_000 * min(cores, settings.envs) + 1_300_000 * settings.envs,
     )

@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 
 import numpy as np
-from ale_py import ALEInterface, LoggerMode, roms
+from ale_py import Action, ALEInterface, LoggerMode, roms
 from ale_py.vector_env import AtariVectorEnv
 from numpy.typing import NDArray
 
-from qarcade.emulators.records import FRAME_SIDE, GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
+from qarcade.config.settings import FRAME_SIDE, FRAME_SKIP
+from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
 from qarcade.emulators.screens import CROP_ROWS, UNCROPPED_HEIGHT
 from qarcade.emulators.source import Rules
 
 
-def action_names(game: str, full_action_space: bool) -> list[str]:
+def load_game(
+    game: str, full_action_space: bool, sticky: float = 0.0, seed: int = 0
+) -> tuple[ALEInterface, list[Action]]:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
+    ale.setInt("random_seed", seed)
+    ale.setFloat("repeat_action_probability", sticky)
     ale.loadROM(str(roms.get_rom_path(game)))
-    return [action.name for action in (ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet())]
+    return ale, ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
 
 
 class AleGames:
@@ -40,7 +45,7 @@ class AleGames:
             img_width=FRAME_SIDE,
             grayscale=True,
             stack_num=1,
-            frameskip=4,
+            frameskip=FRAME_SKIP,
             maxpool=True,
             noop_max=rules.noop_max,
             episodic_life=False,  # it would restart the whole game at each lost life

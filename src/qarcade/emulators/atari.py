@@ -19,7 +19,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from qarcade.emulators.ale import action_names
+from qarcade.emulators.ale import load_game
 from qarcade.emulators.records import Records, as_bytes
 from qarcade.emulators.source import SKIP, Pool, Rules
 from qarcade.errors import QarcadeError
@@ -36,7 +36,7 @@ class Atari:
 
     @cached_property
     def actions(self) -> list[str]:
-        return action_names(self.name, self.full_action_space)
+        return [action.name for action in load_game(self.name, self.full_action_space)[1]]
 
     @contextmanager
     def open(

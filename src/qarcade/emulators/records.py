@@ -7,7 +7,8 @@ for it and the outcome. When a game ends, the frame is already the next game's f
 import numpy as np
 from numpy.typing import NDArray
 
-FRAME_SIDE = 84
+from qarcade.config.settings import FRAME_SIDE, RECORD_BYTES
+
 FRAME_BYTES = FRAME_SIDE * FRAME_SIDE
 
 RECORD = np.dtype(
@@ -19,7 +20,6 @@ RECORD = np.dtype(
         ("age", "<f4"),  # steps from the game's first frame to this one
     ]
 )
-RECORD_BYTES = RECORD.itemsize
 
 # Ordered so that "ends the return" is one comparison.
 TIME_LIMIT, GOES_ON, LIFE_LOST, GAME_OVER = -1, 0, 1, 2

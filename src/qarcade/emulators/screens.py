@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qarcade.emulators.records import FRAME_SIDE
+from qarcade.config.settings import FRAME_SIDE
 from qarcade.errors import QarcadeError
 
 UNCROPPED_HEIGHT = 110

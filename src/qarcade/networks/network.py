@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import nn
 
-    from qarcade.networks.layers import Layer
+    from qarcade.networks.toml.layers import Layer
 
 Shape = tuple[int, ...]
 """One sample: (channels, height, width) for an image, (features,) once it is flat."""

@@ -6,9 +6,9 @@ from typing import Any
 
 from qarcade.config.files import builtin_names, find_toml
 from qarcade.errors import QarcadeError
-from qarcade.networks.factory import CallableNetwork, Factory, FileNetwork
-from qarcade.networks.layered import LayeredNetwork
 from qarcade.networks.network import Network
+from qarcade.networks.python.factory import CallableNetwork, Factory, FileNetwork
+from qarcade.networks.toml.layered import LayeredNetwork
 
 BUILTIN_NETWORKS = Path(__file__).parent / "builtin"
 _PYTHON_FILE = re.compile(r"(.+\.py)(?::([^:/\\]*))?", re.IGNORECASE)

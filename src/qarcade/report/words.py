@@ -36,9 +36,5 @@ def listing(items: Iterable[str], limit: int = 8) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def scoring(protocol: str | None) -> str:
     return f"{protocol} protocol" if protocol else "training games"

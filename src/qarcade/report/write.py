@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from qarcade.errors import QarcadeError, unknown_name
-from qarcade.report.clips import Clips, make_clips
-from qarcade.report.collect import collect
-from qarcade.report.content import compose
-from qarcade.report.export import export as export_files
-from qarcade.report.page import render_page
-from qarcade.report.verdicts import DEFAULT_MARGIN
+from qarcade.report.judge.verdicts import DEFAULT_MARGIN
+from qarcade.report.read.collect import collect
+from qarcade.report.render.clips import Clips, make_clips
+from qarcade.report.render.export import export as export_files
+from qarcade.report.render.page import render_page
+from qarcade.report.sections.content import compose
 
 FIGURE_FORMATS = ("pdf", "png")
 

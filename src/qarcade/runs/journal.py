@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
-from qarcade.emulators.records import RECORD, RECORD_BYTES, Records, as_bytes, empty_records
+from qarcade.config.settings import RECORD_BYTES
+from qarcade.emulators.records import RECORD, Records, as_bytes, empty_records
 from qarcade.errors import QarcadeError
 from qarcade.runs.atomic import write_atomically
 

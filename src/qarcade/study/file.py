@@ -1,7 +1,6 @@
 """Reading a study file, and applying the flags that narrow or replace its lists."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,8 +12,8 @@ from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml
 from qarcade.config.recipe import BUILTIN_RECIPES, Recipe, load_recipe
 from qarcade.config.run_config import MAX_SEED
 from qarcade.config.settings import Settings
+from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.errors import QarcadeError, Say, unknown_name
-from qarcade.games import id_notice, resolve_game
 from qarcade.networks import Network, resolve_network
 from qarcade.networks.resolve import BUILTIN_NETWORKS, split_factory
 
@@ -34,6 +33,8 @@ class Entrant:
     """What `--net` takes, from any working directory."""
     spelling: str
     own_settings: dict[str, Any] = field(default_factory=dict)
+    index: int = 0
+    """Its place in the file's list."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def load_study(name: str | Path, say: Say) -> Study:
         description=_read_text(file, "description"),
         expected_time=_read_text(file, "expected_time"),
         games=_read_each(file, "games", lambda game: _read_game(game, say)),
-        nets=[_read_entrant(file, entry) for entry in _listed(file, "nets")],
+        nets=[_read_entrant(file, *entry) for entry in enumerate(_listed(file, "nets"))],
         recipes=_read_each(file, "recipes", lambda recipe: load_recipe(recipe, base)),
         seeds=seeds,
         common={key: value for key, value in settings.items() if key not in varied},
@@ -132,16 +133,6 @@ def recipe_address(recipe: Recipe) -> str:
     return _address(recipe.path, BUILTIN_RECIPES)
 
 
-def error_at(file: TomlFile, key: str, entry: str, message: str) -> QarcadeError:
-    """An error naming the line of one entry in the list `key`, which may span many."""
-    start = re.search(rf"(?im)^[ \t\"']*{key}\b", file.text)
-    quoted = re.compile(rf"(?m)^[^#\n]*[\"']{re.escape(entry)}[\"']")
-    if start and (found := quoted.search(file.text, start.start())):
-        line = file.text.count("\n", 0, found.start()) + 1
-        return QarcadeError(f"{file.path}, line {line}: {message}")
-    return file.error(message, key)
-
-
 def _address(path: Path, builtins: Path) -> str:
     """Built-ins go by name, since another machine may have qarcade in another place."""
     return path.stem if path.parent == builtins else str(path.absolute())
@@ -153,19 +144,19 @@ def _listed(file: TomlFile, key: str) -> list[Any]:
 
 
 @contextmanager
-def _reading(file: TomlFile, key: str, entry: object) -> Iterator[None]:
+def _reading(file: TomlFile, key: str, index: int, entry: object) -> Iterator[None]:
     if not isinstance(entry, str) or not entry.strip() or not entry.isprintable():
         raise file.error(f"{key} should hold names in quotes, not {entry!r:.80}.", key)
     try:
         yield
     except (QarcadeError, OSError) as error:
-        raise error_at(file, key, entry, str(error)) from None
+        raise file.error(str(error), key, index) from None
 
 
 def _read_each(file: TomlFile, key: str, read: Callable[[str], T]) -> list[T]:
     values = []
-    for entry in _listed(file, key):
-        with _reading(file, key, entry):
+    for index, entry in enumerate(_listed(file, key)):
+        with _reading(file, key, index, entry):
             values.append(read(entry))
     return values
 
@@ -177,18 +168,18 @@ def _read_game(spelling: str, say: Say) -> str:
     return game
 
 
-def _read_entrant(file: TomlFile, entry: object) -> Entrant:
+def _read_entrant(file: TomlFile, index: int, entry: object) -> Entrant:
     own: dict[str, Any] = dict(entry) if isinstance(entry, dict) else {"net": entry}
     if "net" not in own:
         raise file.error('a table in nets names its network, as in { net = "nature", n_step = 3 }.', "nets")
     spelling = own.pop("net")
-    with _reading(file, "nets", spelling):
+    with _reading(file, "nets", index, spelling):
         for key in own:
             if key not in Settings.model_fields:
                 raise QarcadeError(unknown_name("setting", key, Settings.model_fields))
             if isinstance(file.data.get(key), list):
                 raise QarcadeError(f"the study varies {key}, so {spelling} cannot have its own.")
-        return replace(find_entrant(spelling, file.path.parent), own_settings=own)
+        return replace(find_entrant(spelling, file.path.parent), own_settings=own, index=index)
 
 
 def _chosen_entrant(study: Study, spelling: str) -> Entrant:

@@ -14,7 +14,7 @@ from qarcade.config.settings import ATARI_OBSERVATION, SettingError, Settings
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
 from qarcade.networks import Size
-from qarcade.study.file import Entrant, Study, check_size, error_at, find_entrant, recipe_address
+from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
 # A period beyond any run leaves the evaluation at the last step, and stays the same when a run is extended.
@@ -24,7 +24,7 @@ MAX_NAME_BYTES = 120
 
 
 @dataclass(frozen=True)
-class Arm:
+class Variant:
     """What the runs of one row of the plan share. They differ in game and seed."""
 
     name: str
@@ -64,7 +64,7 @@ def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, sa
     ]
 
 
-def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Arm]:
+def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Variant]:
     varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
     sizes: dict[str, Size] = {}
     for recipe in study.recipes:
@@ -84,7 +84,7 @@ def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Arm]:
                 _refuse_repeat(study, point, taken)
                 label = ",".join([entrant.network.name, *(f"{key}={value}" for key, value in point.items())])
                 name = f"{_folder_name(recipe.name)}/{_folder_name(label)}"
-                yield Arm(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address])
+                yield Variant(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address])
 
 
 def _evaluation_left_open(recipe: Recipe) -> dict[str, int]:
@@ -102,7 +102,7 @@ def _located(
     if error.key in overrides:
         return error
     if error.key in entrant.own_settings:
-        return error_at(study.file, "nets", entrant.spelling, str(error))
+        return study.file.error(str(error), "nets", entrant.index, error.key)
     if error.key:
         return study.file.error(str(error), error.key)
     # Settings that do not go together: point to the first of them that the study sets.

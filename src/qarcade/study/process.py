@@ -25,7 +25,7 @@ class JobProcess:
         with self._log.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "qarcade.study.worker"],
+                [sys.executable, "-P", "-m", "qarcade.study.runner"],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -6,16 +6,17 @@ from contextlib import suppress
 import numpy as np
 import torch
 
-from qarcade import schedules
 from qarcade.accelerate import Captured
-from qarcade.actor import Actor
+from qarcade.config.settings import RECORD_BYTES
 from qarcade.config.sizing import replay_capacity
-from qarcade.emulators.records import GOES_ON, RECORD_BYTES, as_bytes
+from qarcade.emulators.records import GOES_ON, as_bytes
 from qarcade.emulators.source import EXPLORATION, Pool
 from qarcade.errors import QarcadeError, Say
-from qarcade.learner import Learner, group_size
-from qarcade.networks.head import build_q_network
-from qarcade.replay import Replay
+from qarcade.learning import schedules
+from qarcade.learning.actor import Actor
+from qarcade.learning.learner import Learner, group_size
+from qarcade.learning.replay import Replay
+from qarcade.networks.q_network import build_q_network
 from qarcade.runs.checkpoint import Checkpoint, Counters
 from qarcade.runs.writer import RunWriter, write_summary
 from qarcade.training.clock import Clock

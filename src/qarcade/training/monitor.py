@@ -10,24 +10,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qarcade import schedules
-from qarcade.actor import Scoreboard
 from qarcade.config.counts import format_count
 from qarcade.config.protocols import PROTOCOLS
-from qarcade.diagnostics import Examiner, Overestimation, take_overestimation
 from qarcade.emulators.records import Records
+from qarcade.emulators.scoreboard import Scoreboard
 from qarcade.emulators.source import PERIODIC_SCORING, Pool, independent_seeds
 from qarcade.errors import QarcadeError
-from qarcade.evaluation import play_games
-from qarcade.learner import Learner
-from qarcade.published import baselines
+from qarcade.learning import schedules
+from qarcade.learning.learner import Learner
 from qarcade.runs.checkpoint import Counters
 from qarcade.runs.folder import RECENT_GAMES, Log, Summary
 from qarcade.runs.writer import RunWriter
+from qarcade.scoring.diagnostics import Examiner, Overestimation, take_overestimation
+from qarcade.scoring.evaluation import play_games
+from qarcade.scoring.published import baselines
+from qarcade.terminal import Display
 from qarcade.training.clock import Clock
 from qarcade.training.interrupts import Interrupts
 from qarcade.training.planning import Plan
-from qarcade.training.progress import Display, Progress
+from qarcade.training.progress import Progress
 
 PROGRESS_SECONDS = 0.5
 HELD_OUT_EVERY = 8  # of the probe states
@@ -209,7 +210,8 @@ class Monitor:
             seconds=self._clock.seconds(),
             seconds_left=self._clock.seconds_left(speed),
         )
-        self._display.show(progress)
+        pace, standing = progress.pace(), progress.standing()
+        self._display.show(f"[{progress.share_done:4.0%}] {pace}; {standing}", standing, [(progress.share_done, pace)])
         if self._callback:
             with self._plan.hardware.own_randomness():
                 self._callback(progress)

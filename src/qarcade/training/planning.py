@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import qarcade
-from qarcade import machine
 from qarcade.accelerate import Hardware, choose_hardware, find_device
+from qarcade.config import machine
 from qarcade.config.counts import format_bytes, format_count
 from qarcade.config.recipe import load_recipe
 from qarcade.config.run_config import RunConfig, check_seed
-from qarcade.config.settings import ATARI_OBSERVATION, OPERATIONAL_KEYS, make_settings
-from qarcade.config.sizing import REPLAY_BYTES_PER_STEP, estimate_memory, fit_settings
+from qarcade.config.settings import ATARI_OBSERVATION, OPERATIONAL_KEYS, RECORD_BYTES, make_settings
+from qarcade.config.sizing import estimate_memory, fit_settings
 from qarcade.emulators.atari import Atari
+from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.emulators.gym import EnvOrFactory, GymSource
 from qarcade.emulators.source import Source
 from qarcade.errors import QarcadeError, Say
-from qarcade.evaluation import reopen_source
-from qarcade.games import id_notice, resolve_game
 from qarcade.networks import Network, NetworkChoice, reopen_network, resolve_network
+from qarcade.scoring.evaluation import reopen_source
 
 # Compiling costs up to a minute from a cold cache, and only long runs win that back.
 COMPILE_FROM_SAMPLES = 40_000_000
@@ -144,7 +144,7 @@ def _place_in_memory(config: RunConfig, network: Network, source: Source, hardwa
     in_host_memory = hardware.gpu and (settings.replay_device == "host" or needs.replay > device_room)
     room = host_room if in_host_memory else device_room
     if needs.replay > room:
-        fits = max(0, int(0.95 * room / REPLAY_BYTES_PER_STEP))
+        fits = max(0, int(0.95 * room / RECORD_BYTES))
         raise QarcadeError(
             f"Replay needs {format_bytes(needs.replay)}, and {format_bytes(max(0, room))} is free for it. "
             f"This would fit: --set replay_size={format_count(fits).replace(',', '')}"

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from qarcade.config.run_config import RunConfig
-from qarcade.published import baselines
-from qarcade.watching.game import STEPS_PER_SECOND, Picture
+from qarcade.emulators.colour import STEPS_PER_SECOND, Picture
+from qarcade.scoring.published import baselines
 from qarcade.watching.play import Moment
 
 ZOOM = 2  # so that each of the game's pixels has a colour sample of its own in yuv420p

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from qarcade.accelerate import Engine
-from qarcade.actor import epsilon_greedy
-from qarcade.agent import Agent
-from qarcade.watching.game import ColourGame, Picture
+from qarcade.emulators.colour import ColourGame, Picture
+from qarcade.learning.actor import epsilon_greedy
+from qarcade.scoring.agent import Agent
 
 
 @dataclass(frozen=True)

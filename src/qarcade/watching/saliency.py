@@ -7,9 +7,9 @@ from PIL import Image
 from torch import Tensor
 
 from qarcade.accelerate import Engine
-from qarcade.emulators.records import FRAME_SIDE
+from qarcade.config.settings import FRAME_SIDE
+from qarcade.emulators.colour import Picture
 from qarcade.emulators.screens import CROP_ROWS, UNCROPPED_HEIGHT
-from qarcade.watching.game import Picture
 
 GRID = 12  # patches along each side of a frame
 PATCH_SIGMA, BLUR_SIGMA = 4.0, 3.0  # in pixels of a frame

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 
+from qarcade.emulators.colour import STEPS_PER_SECOND, Picture
 from qarcade.errors import QarcadeError
-from qarcade.watching.game import STEPS_PER_SECOND, Picture
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 

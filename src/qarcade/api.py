@@ -1,0 +1,183 @@
+"""Starting and resuming runs."""
+
+import gc
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from qarcade.config.counts import format_count, format_duration
+from qarcade.config.recipe import Overrides, parse_overrides
+from qarcade.config.sizing import divide_cores
+from qarcade.emulators.gym import EnvOrFactory
+from qarcade.emulators.source import TRAINING, Rules, independent_seeds
+from qarcade.errors import QarcadeError
+from qarcade.networks import NetworkChoice
+from qarcade.report.read.logbook import read_logbook
+from qarcade.report.sections.curve import learning_curve
+from qarcade.runs.checkpoint import Checkpoint, Counters
+from qarcade.runs.folder import CHECKPOINT, LATEST_WEIGHTS, LEARNING_CURVE, Run
+from qarcade.runs.writer import (
+    RunWriter,
+    locked,
+    new_folder,
+    refuse_to_overwrite,
+    write_config,
+    write_summary,
+)
+from qarcade.scoring.diagnostics import Examiner, probe_records, probe_states
+from qarcade.terminal import Display
+from qarcade.training.clock import Clock
+from qarcade.training.loop import Trainer
+from qarcade.training.monitor import Monitor
+from qarcade.training.planning import Plan, plan_continuation, plan_new_run
+from qarcade.training.progress import Progress
+
+Callback = Callable[[Progress], object]
+
+
+def train(
+    game: str | EnvOrFactory,
+    *,
+    net: NetworkChoice | None = None,
+    recipe: str | Path | None = None,
+    steps: int | float | str | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    set: Overrides = (),
+    progress: Callback | None = None,
+    quiet: bool = False,
+    started: float | None = None,
+    **settings: Any,
+) -> Run:
+    """Train an agent, and return its run folder.
+
+    `game` is an Atari game, a Gymnasium environment or a function that makes one. Settings may be given
+    in `set` or as keywords. Logged seconds count from this call, or from `started` on the monotonic clock.
+    """
+    started = started or time.monotonic()
+    with closing(Display(quiet)) as display:
+        if out is not None:
+            refuse_to_overwrite(Path(out).expanduser())
+        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), display.say)
+        name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.network.name}-{plan.config.recipe}-seed{seed}")
+        with _naming_the_folder(out or "runs"):
+            folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
+            folder.mkdir(parents=True, exist_ok=True)
+            with locked(folder):
+                refuse_to_overwrite(folder)
+                write_config(folder, plan.config)
+                return _execute(plan, folder, None, started, display, progress)
+
+
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    steps: int | float | str | None = None,
+    net: NetworkChoice | None = None,
+    env: EnvOrFactory | None = None,
+    device: str | None = None,
+    set: Overrides = (),
+    progress: Callback | None = None,
+    quiet: bool = False,
+    started: float | None = None,
+    **settings: Any,
+) -> Run:
+    """Continue a run from its last checkpoint. `steps` is a new total, and extends a finished run."""
+    started = started or time.monotonic()
+    stored = Run(run)
+    folder = stored.path
+    with closing(Display(quiet)) as display, _naming_the_folder(folder), locked(folder):
+        plan = plan_continuation(stored.config, net, env, device, _overrides(set, settings, steps))
+        checkpoint = Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+        if checkpoint is None and (folder / LATEST_WEIGHTS).exists():
+            raise QarcadeError(f"{folder} has weights but no {CHECKPOINT}, so it can be played but not resumed.")
+        done, summary = checkpoint.counters.steps if checkpoint else 0, stored.summary
+        total = done if plan.config.minutes else plan.config.settings.steps
+        if total < done:
+            raise QarcadeError(f"{folder} is already at step {done:,}. --steps is the new total, so give more.")
+        if summary and summary.status == "finished":
+            if total == done == summary.steps:
+                display.say(f"{folder} is finished, at step {done:,}. Give --steps a larger total to extend it.")
+                return stored
+            write_summary(folder, summary.model_copy(update={"status": "interrupted"}))
+        write_config(folder, plan.config)
+        return _execute(plan, folder, checkpoint, started, display, progress)
+
+
+def _overrides(pairs: Overrides, keywords: dict[str, Any], steps: object) -> dict[str, Any]:
+    return parse_overrides(pairs) | parse_overrides(keywords) | ({} if steps is None else {"steps": steps})
+
+
+@contextmanager
+def _naming_the_folder(folder: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise QarcadeError(
+            f"Cannot write {error.filename or folder}: {error.strerror or error}. Any earlier checkpoint is kept."
+        ) from error
+
+
+def _execute(
+    plan: Plan,
+    folder: Path,
+    checkpoint: Checkpoint | None,
+    started: float,
+    display: Display,
+    callback: Callback | None,
+) -> Run:
+    config, settings, hardware = plan.config, plan.config.settings, plan.hardware
+    length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
+    display.say(
+        f"{'Resuming' if checkpoint else 'Training'} {plan.network.name} on {config.game} with {config.recipe} for "
+        f"{length}: {settings.envs} emulators, {hardware}. Run folder: {folder}"
+    )
+    if plan.replay_in_host_memory:
+        display.say("Replay is kept in host memory, which is slower than the GPU's.")
+
+    try:
+        _run_trainer(plan, folder, checkpoint, started, display, callback)
+    finally:
+        gc.collect()  # captured functions refer to their owners, which would keep replay alive
+
+    from qarcade.report.render.static import save_figure  # matplotlib is slow to import
+
+    run = Run(folder)
+    save_figure(learning_curve(read_logbook(run)), folder / LEARNING_CURVE)
+    return run
+
+
+def _run_trainer(
+    plan: Plan, folder: Path, checkpoint: Checkpoint | None, started: float, display: Display, callback: Callback | None
+) -> None:
+    config, settings, hardware = plan.config, plan.config.settings, plan.hardware
+    counters = checkpoint.counters if checkpoint else Counters()
+    seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
+    division = divide_cores(settings, config.macs, hardware.gpu, hardware.cores)
+    rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
+    with ExitStack() as stack:
+        writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
+        # Emulators load, and the fixed states are played, while the network is set up.
+        probe = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_records, plan.source)
+        if not config.atari:
+            probe.result()  # the user's environment may be the only one, and need not be thread-safe
+        pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
+        pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers, pinned=division.pinned))
+        stack.enter_context(hardware.tuned(config.seed, division.threads))
+        clock = Clock(config, counters, started)
+        trainer = Trainer(plan, writer, counters, clock, pools, display.say)
+        if checkpoint:
+            trainer.restore(checkpoint)
+        if plan.compiled:
+            display.say("Compiling the network, which takes up to a minute the first time.")
+        if plan.compiled or hardware.gpu:
+            trainer.learner.rehearse()
+        examiner = Examiner(trainer.model.to(hardware.device), probe_states(probe.result()), settings.discount)
+        trainer.run(Monitor(plan, writer, counters, clock, pools, trainer.learner, examiner, display, callback))

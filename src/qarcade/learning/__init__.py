@@ -1,0 +1,1 @@
+"""From records to weights: the actor, replay, and the learner with its parts."""

@@ -1,0 +1,1 @@
+"""Networks written as code: imported, measured and checked."""

@@ -1,0 +1,1 @@
+"""Networks written as layers: parsed, followed by arithmetic, then built."""

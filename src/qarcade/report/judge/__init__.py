@@ -1,0 +1,1 @@
+"""Which runs compare, and what their seeds support."""

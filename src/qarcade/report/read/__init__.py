@@ -1,0 +1,1 @@
+"""Finding run folders, and reading their logs."""

@@ -1,0 +1,79 @@
+"""Finding the runs of a report, and keeping account of those that cannot be read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from qarcade.errors import QarcadeError
+from qarcade.report.read.logbook import Logbook, read_logbook
+from qarcade.runs import Run, find_runs
+from qarcade.runs.folder import CONFIG
+from qarcade.runs.manifest import MANIFEST, Entry, Manifest
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A run that gives no data."""
+
+    path: Path
+    state: Literal["waiting", "failed", "damaged"]
+    reason: str
+    listed: Entry | None
+
+
+@dataclass
+class Collection:
+    root: Path
+    """The report names folders from here, so that it gives away no more of the disk."""
+    logbooks: list[Logbook] = field(default_factory=list)
+    unread: list[Unread] = field(default_factory=list)
+    studies: list[Manifest] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def shorten(self, text: object) -> str:
+        return str(text).removeprefix(f"{self.root}{os.sep}")
+
+
+def collect(folders: Sequence[Path]) -> Collection:
+    if not folders:
+        raise QarcadeError("A report needs at least one run or study folder.")
+    for folder in folders:
+        if not folder.is_dir():
+            raise QarcadeError(f"There is no folder at {folder}.")
+    folders = [folder.resolve() for folder in folders]
+    collection = Collection(Path(os.path.commonpath([folder.parent for folder in folders])))
+    places: dict[Path, Entry | None] = {}
+    for folder in dict.fromkeys(folders):
+        found = _listed_runs(folder, collection)
+        found |= {path: None for run in find_runs(folder) if (path := run.path.resolve()) not in found}
+        if not found:
+            raise QarcadeError(f"There are no runs in {folder}. Give the --out folder of train or study.")
+        places |= {path: listed or places.get(path) for path, listed in found.items()}
+    for path, listed in places.items():
+        error = listed.error if listed else None
+        if not (path / CONFIG).is_file():
+            collection.unread.append(Unread(path, "failed" if error else "waiting", error or "", listed))
+            continue
+        try:
+            collection.logbooks.append(read_logbook(Run(path), error))
+        except (QarcadeError, OSError) as problem:
+            collection.unread.append(Unread(path, "damaged", collection.shorten(problem), listed))
+    return collection
+
+
+def _listed_runs(folder: Path, collection: Collection) -> dict[Path, Entry | None]:
+    listed: dict[Path, Entry | None] = {}
+    for path in sorted(folder.rglob(MANIFEST)):
+        try:
+            study = Manifest.model_validate_json(path.read_bytes())
+        except ValidationError:
+            name = collection.shorten(path)
+            collection.warnings.append(f"{name} is damaged, so what is under study is inferred from the runs.")
+            continue
+        collection.studies.append(study)
+        listed |= {(path.parent / run.folder).resolve(): run for run in study.runs}
+    return listed

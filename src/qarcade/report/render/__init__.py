@@ -1,0 +1,1 @@
+"""Sections as a page, and as files for a paper."""

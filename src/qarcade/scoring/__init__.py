@@ -1,0 +1,1 @@
+"""What a trained agent does and scores, and what others have published."""

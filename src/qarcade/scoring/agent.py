@@ -1,0 +1,91 @@
+"""A trained agent, for use in any program."""
+
+import json
+import os
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from qarcade.accelerate import find_device
+from qarcade.config.settings import STACK
+from qarcade.emulators.screens import to_frame
+from qarcade.errors import QarcadeError
+from qarcade.networks import NetworkChoice, reopen_network
+from qarcade.networks.q_network import QNetwork, build_q_network
+from qarcade.runs.folder import BEST_WEIGHTS, LATEST_WEIGHTS, Run, run_or_bundled_agent
+from qarcade.runs.storage import load_tensors
+
+
+class Agent:
+    """Plays greedily. `network` is an ordinary module, from floats in [0, 1] to Q-values."""
+
+    def __init__(self, run: Run, network: QNetwork, steps: int) -> None:
+        self.run, self.network, self.steps = run, network, steps
+        self.config = run.config
+        self._frames: deque[NDArray[np.uint8]] = deque(maxlen=STACK)
+
+    def q_values(self, stack: ArrayLike) -> NDArray[np.float32]:
+        """The value of each action, for a uint8 (4, 84, 84) stack or a batch of them."""
+        stacks = stack if isinstance(stack, torch.Tensor) else torch.from_numpy(np.array(stack))
+        shape = self.config.observation_shape
+        if stacks.dtype != torch.uint8 or stacks.shape[-3:] != shape or stacks.dim() > 4:
+            raise QarcadeError(
+                f"The agent takes uint8 stacks shaped {shape}, or a batch of them, not {stacks.dtype} shaped "
+                f"{tuple(stacks.shape)}. For a raw screen, use act_on_screen."
+            )
+        with torch.inference_mode():
+            batch = stacks.reshape(-1, *shape).to(self.network.support.device, torch.float32) / 255
+            q: NDArray[np.float32] = self.network(batch).cpu().numpy()
+        return q if stacks.dim() == 4 else q[0]
+
+    def act(self, stack: ArrayLike) -> Any:
+        """The greedy action: an int for one stack, an array for a batch."""
+        actions = self.q_values(stack).argmax(-1)
+        return actions if actions.ndim else int(actions)
+
+    def observe(self, screen: ArrayLike) -> NDArray[np.uint8]:
+        """Add a raw uint8 screen to this game's recent frames, and return their stack."""
+        picture = np.asarray(screen)
+        if picture.dtype != np.uint8:
+            raise QarcadeError(f"A screen is uint8, from 0 to 255, not {picture.dtype}.")
+        frame = to_frame(picture, self.config.settings.crop and self.config.atari)
+        self._frames.extend([frame] * (1 if self._frames else STACK))
+        return np.stack(self._frames)
+
+    def act_on_screen(self, screen: ArrayLike) -> int:
+        """A picture in, an action out. Call it once a step, and `reset` before each new game."""
+        return int(self.act(self.observe(screen)))
+
+    def reset(self) -> None:
+        self._frames.clear()
+
+
+def load(
+    run: str | os.PathLike[str], *, net: NetworkChoice | None = None, best: bool = False, device: str = "cpu"
+) -> Agent:
+    """Open a run's latest weights, or those of its `best` periodic evaluation.
+
+    A run with a Python network needs that `net` again: nothing is imported on a run folder's word.
+    """
+    folder = run_or_bundled_agent(run)
+    config = folder.config
+    place = find_device(device)
+    path = folder.path / (BEST_WEIGHTS if best else LATEST_WEIGHTS)
+    if not path.is_file():
+        reason = "best weights need a run with eval_every" if best else "they come with the first checkpoint"
+        raise QarcadeError(f"{folder} has no {path.name}: {reason}.")
+    described = reopen_network(config.network, net)
+    weights, note = load_tensors(path)
+    misfit = QarcadeError(f"{path} does not fit the network that config.json describes.")
+    if described.size(config.observation_shape, 1).parameters > sum(map(torch.numel, weights.values())):
+        raise misfit  # before building it, as an edited description could be of any size
+    with torch.random.fork_rng([]):
+        network = build_q_network(described, config.observation_shape, len(config.actions), config.settings)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError:
+        raise misfit from None
+    return Agent(folder, network.to(place, torch.float32).eval(), json.loads(note)["step"])
