@@ -1,5 +1,7 @@
 """Small games, networks and runs that tests share."""
 
+from functools import cache
+
 import gymnasium
 import numpy as np
 import torch
@@ -8,7 +10,16 @@ from torch import nn
 
 import qarcade
 from qarcade.accelerate import choose_hardware
+from qarcade.config.code import Code
 from qarcade.config.settings import Settings
+from qarcade.emulators.atari import Atari
+from qarcade.emulators.records import as_bytes
+from qarcade.learning.objectives import OBJECTIVES
+from qarcade.learning.parts import Parts
+from qarcade.learning.replay import Replay
+from qarcade.networks import resolve_network
+from qarcade.networks.q_network import QNetwork
+from qarcade.scoring.diagnostics import probe_records
 
 TINY = dict(recipe="laptop", steps=256, warmup_steps=64, envs=2, batch_size=8, update_every=4, target_every=64)
 TINY |= dict(threads=1, device="cpu", diagnostics=False, quiet=True)
@@ -63,3 +74,30 @@ def weights_of(run, name="latest"):
 
 def same_tensors(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+@cache
+def played(game):
+    return probe_records(Atari(game))
+
+
+def real_replay(settings, hardware, game="space_invaders", in_host_memory=False):
+    """A thousand steps of random play."""
+    records = torch.from_numpy(as_bytes(played(game)))
+    replay = Replay(settings, hardware.allocate(tuple(records.shape), in_host_memory))
+    for part in records.to(hardware.device).split(4):
+        replay.store(part)
+    return replay
+
+
+def parts_of(net, settings, actions=6, **own):
+    return Parts(resolve_network(net), actions, settings, {key: Code(part) for key, part in own.items()})
+
+
+def q_network(body, features, actions, settings):
+    return QNetwork(body, features, actions, settings, OBJECTIVES[settings.loss](settings, features, actions))
+
+
+def relative_error(actual, expected):
+    actual, expected = (torch.cat([part.flatten().cpu() for part in parts]) for parts in (actual, expected))
+    return ((actual - expected).norm() / expected.norm()).item()

@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from support import hardware_for
+from support import hardware_for, q_network
 from torch import nn
 
 from qarcade.config.settings import Settings
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, TIME_LIMIT, empty_records
-from qarcade.networks.q_network import QNetwork
 from qarcade.scoring.diagnostics import (
     Examiner,
     Overestimation,
@@ -27,7 +26,7 @@ def examiner():
             layer.bias.fill_(2)
         body[3].weight -= body[3].weight.mean(1, keepdim=True)
         states = torch.randint(256, (200, 4, 84, 84), dtype=torch.uint8)
-        yield Examiner(QNetwork(body, 16, 2, Settings()), states, discount=0.9)
+        yield Examiner(q_network(body, 16, 2, Settings()), states, discount=0.9)
 
 
 def test_dormant_units(examiner):
@@ -69,7 +68,7 @@ def test_overestimation_uses_the_clipping_discount_and_life_rule_of_training():
     # Returns of 1.25, 0.5 and 1; then an episode that is cut; then a return of 0. Q is always 3.
     for reward, outcome in [(7, GOES_ON), (0, GOES_ON), (4, LIFE_LOST), (1, TIME_LIMIT), (0, GAME_OVER)]:
         tracker.predicted(torch.tensor([[3.0, 0.0]]).numpy())
-        record["reward"], record["outcome"] = reward, outcome
+        record["reward"], record["outcome"], record["age"] = reward, outcome, 1
         tracker.observed(record)
     assert take_overestimation([tracker]) == 3 - 2.75 / 4
     assert take_overestimation([tracker]) is None

@@ -7,20 +7,77 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+from support import hardware_for, q_network
 from torch import nn, tensor
 
+from qarcade.accelerate.engine import Engine, Slots
 from qarcade.config.settings import Settings
 from qarcade.learning import losses, schedules
-from qarcade.learning.optimizers import Optimizer
-from qarcade.networks.q_network import NoisyLinear, QNetwork
+from qarcade.learning.augmentations import random_shift, vary_intensity
+from qarcade.learning.objectives import OBJECTIVES, Networks
+from qarcade.learning.optimizers import BuiltinOptimizer, Rule
+from qarcade.learning.replay import Batch
+from qarcade.networks.q_network import NoisyLinear, Prediction
 
 SUPPORT = tensor([-1.0, 0.0, 1.0])
 
 
+def targets_of(settings, target_outputs, online_outputs=None):
+    """For a reward of 1 and a discount of a half."""
+    objective = OBJECTIVES[settings.loss](settings, 1, 2)
+
+    def giving(outputs):
+        return lambda states: Prediction(None, outputs, objective.q_values(outputs))
+
+    batch = Batch(None, None, None, tensor([1.0]), tensor([0.5]), None, None)
+    return objective.targets(batch, Networks(giving(online_outputs), giving(target_outputs), None)).tolist()
+
+
 def test_q_learning_takes_the_maximum_and_double_q_the_online_choice():
     target_q, online_q = tensor([[1.0, 5.0, 3.0]]), tensor([[0.0, 1.0, 9.0]])
-    assert losses.greedy_value(target_q, target_q).tolist() == [5]
-    assert losses.greedy_value(target_q, online_q).tolist() == [3]
+    assert targets_of(Settings(), target_q) == [3.5]
+    assert targets_of(Settings(double=True), target_q, online_q) == [2.5]
+
+
+@pytest.mark.parametrize("loss", ["quantile", "implicit_quantile"])
+def test_quantile_targets_follow_the_action_of_the_highest_mean(loss):
+    assert targets_of(Settings(loss=loss, atoms=2), (tensor([[[-8.0, 9.0], [2.0, 4.0]]]), None)) == [[2, 3]]
+
+
+def test_quantile_loss():
+    # At level 1/4 the errors are 0.5 and 3, both above: (0.125 + 2.5) / 4 / 2.
+    # At 3/4 they are -0.5 and 2: (0.125 / 4 + 1.5 * 3 / 4) / 2.
+    quantiles = tensor([[0.0, 1.0]], requires_grad=True)
+    levels = OBJECTIVES["quantile"](Settings(atoms=2), 1, 1).levels
+    loss = losses.quantile_huber(quantiles, levels, tensor([[0.5, 3.0]]))
+    assert loss.tolist() == [0.328125 + 0.578125]
+    assert torch.autograd.grad(loss, quantiles)[0].tolist() == [[-0.1875, -0.3125]]
+
+
+def test_implicit_quantiles_multiply_the_features_by_cosines_of_the_level():
+    network = q_network(nn.Identity(), 1, 1, Settings(loss="implicit_quantile", atoms=2))
+    embedding = network.objective.embedding
+    embedding.weight.data, embedding.bias.data = torch.eye(1, 64), tensor([0.25])  # cos(pi * level) + 1/4
+    network.advantage.output.weight.data.fill_(1)
+    quantiles, levels = network.predict(tensor([[2.0]]), noise=False).outputs
+    assert (quantiles.flatten().tolist(), levels.tolist()) == (approx([2**0.5 + 0.5, 0]), [[0.25, 0.75]])
+    quantiles, levels = network.predict(tensor([[2.0], [2.0]]), noise=True).outputs
+    assert len(levels.unique()) == 4
+    assert torch.allclose(quantiles[:, 0], 2 * (torch.cos(math.pi * levels) + 0.25).relu())
+
+
+def test_a_shift_moves_a_whole_stack_and_repeats_its_edges():
+    torch.manual_seed(0)
+    shifted = random_shift(torch.arange(18).view(1, 2, 3, 3).expand(200, -1, -1, -1), most=1)
+    assert (shifted[:, 1] == shifted[:, 0] + 9).all()
+    pictures = shifted[:, 0].flatten(1).unique(dim=0).tolist()
+    assert len(pictures) == 9
+    assert pictures[::8] == [[0, 0, 1, 0, 0, 1, 3, 3, 4], [4, 5, 5, 7, 8, 8, 7, 8, 8]]
+
+
+def test_intensity_noise_is_one_factor_for_a_stack_cut_at_two_deviations(monkeypatch):
+    monkeypatch.setattr(torch, "randn", lambda *shape, **_: tensor([1.0, -5.0]).view(shape))
+    assert vary_intensity(torch.ones(2, 2, 1, 1), 0.05).flatten().tolist() == approx([1.05, 1.05, 0.9, 0.9])
 
 
 def test_huber_clips_the_gradient_and_squared_does_not():
@@ -62,7 +119,7 @@ def test_histogram_target_keeps_the_mean(value):
 
 
 def test_dueling_head_centres_the_advantages():
-    network = QNetwork(nn.Identity(), 1, 2, Settings(dueling=True))
+    network = q_network(nn.Identity(), 1, 2, Settings(dueling=True))
     network.advantage.output.weight.data, network.value.output.weight.data = tensor([[1.0], [3.0]]), tensor([[10.0]])
     assert network(tensor([[1.0]])).tolist() == [[9, 11]]
 
@@ -91,25 +148,27 @@ def test_noisy_layer_uses_factorised_noise(monkeypatch):
     ],
 )
 def test_optimizers(rule, expected):
-    optimizer = Optimizer.start(rule, tensor([1.0]), adam_epsilon=1e-8, max_grad_norm=0)
-    for count, gradient in enumerate([2.0, -1.0]):
-        optimizer.step(tensor([gradient]), tensor(0.1), tensor(count + 1.0), optimizer.weights)
-        assert optimizer.weights.item() == approx(expected[count], abs=2e-6)
+    weight = nn.Parameter(tensor([1.0]))
+    settings = Settings(optimizer=rule, adam_epsilon=1e-8)
+    optimizer = BuiltinOptimizer(Engine(nn.ParameterList([weight]), hardware_for()), settings)
+    for gradient, after in zip([2.0, -1.0], expected, strict=True):
+        weight.grad = tensor([gradient])
+        with torch.no_grad():
+            optimizer.step(tensor(0.1), clip=None)
+        assert weight.item() == approx(after, abs=2e-6)
 
 
-@pytest.mark.parametrize(("gradient", "expected"), [([30, 40], [-6, -8]), ([3, 4], [-3, -4]), ([0, 0], [0, 0])])
-def test_gradient_norm_is_clipped(gradient, expected):
-    optimizer = Optimizer.start("sgd", torch.zeros(2), adam_epsilon=1, max_grad_norm=10)
-    optimizer.step(tensor(gradient).float(), tensor(1.0), tensor(1.0), optimizer.weights)
-    assert optimizer.weights.tolist() == approx(expected)
+def test_weight_decay_and_clipping():
+    slots = Slots(tensor([2.0]), tensor([30.0]), None, None)
+    Rule("sgd", 0, weight_decay=0.5)(slots, tensor(0.1), tensor(1.0), clip=tensor(0.2))
+    assert slots.weights.item() == approx(2 * 0.95 - 0.6)
 
 
-def test_a_long_vector_is_clipped_as_a_whole_and_updated_throughout():
-    gradient, rounded = torch.ones(10**6), torch.zeros(10**6, dtype=torch.bfloat16)
-    optimizer = Optimizer.start("sgd", torch.zeros(10**6), adam_epsilon=1, max_grad_norm=500)
-    optimizer.step(gradient, tensor(1.0), tensor(1.0), rounded)
-    assert (rounded == -0.5).all()
-    assert not gradient.any()
+def test_several_updates_a_step():
+    settings = Settings(update_every=1, updates_per_step=3, warmup_steps=10, target_every=2)
+    assert [schedules.updates_due(settings, steps) for steps in (10, 11, 14)] == [0, 3, 12]
+    assert [schedules.target_syncs(settings, updates) for updates in (5, 6, 12)] == [0, 1, 2]
+    assert [schedules.updates_until_sync(settings, updates) for updates in (0, 5, 6)] == [6, 1, 6]
 
 
 def test_schedules():

@@ -10,15 +10,15 @@ import torch
 from torch import nn
 
 from qarcade import QarcadeError
+from qarcade.config.code import split_address
 from qarcade.networks import reopen_network, resolve_network
-from qarcade.networks.resolve import split_factory
 
-SHAPE = (2, 8, 8)
+SHAPE = (4, 84, 84)
 SOURCE = """\
 from torch import nn
 
 def build(shape):
-    return nn.Sequential(nn.Conv2d(shape[0], 3, 4, 2), nn.BatchNorm2d(3), nn.Flatten(), nn.LazyLinear(5))
+    return nn.Sequential(nn.Conv2d(shape[0], 3, 4, 40), nn.BatchNorm2d(3), nn.Flatten(), nn.LazyLinear(5))
 """
 
 
@@ -29,7 +29,7 @@ def write(folder, source, name="net.py"):
 
 
 def linear(shape, units=3):
-    return nn.Sequential(nn.Flatten(), nn.Linear(128, units))
+    return nn.Sequential(nn.Flatten(), nn.LazyLinear(units))
 
 
 def test_size_and_build(tmp_path):
@@ -38,13 +38,13 @@ def test_size_and_build(tmp_path):
     state = torch.get_rng_state()
     size = network.size(SHAPE, 4)
     assert torch.equal(torch.get_rng_state(), state)
-    assert (size.parameters, size.macs, size.features) == (99 + 6 + 140 + 24, 864 + 135 + 20, 5)
+    assert (size.parameters, size.macs, size.features) == (195 + 6 + 140 + 24, 1728 + 135 + 20, 5)
 
     module = network.build(SHAPE)
     assert module[3].weight.shape == (5, 27)
     assert module[1].training and module[1].num_batches_tracked == 0
     assert not module[0]._forward_hooks
-    assert network.python and network.description["factory"] == "net.py:build"
+    assert network.code and network.description["factory"] == "net.py:build"
     assert tmp_path.name not in json.dumps(network.description)
 
 
@@ -55,7 +55,7 @@ def test_shared_and_loose_parameters_count_once():
             self.layer, self.gain = nn.Linear(128, 128), nn.Parameter(torch.ones(128))
 
         def forward(self, x):
-            return self.layer(self.layer(x.flatten(1))) * self.gain
+            return self.layer(self.layer(x.flatten(1)[:, :128])) * self.gain
 
     size = resolve_network(Twice).size(SHAPE, 1)
     assert (size.parameters, size.macs) == (128 * 129 + 128 + 129, 2 * 128 * 128 + 128)
@@ -83,8 +83,8 @@ def test_a_callable_and_its_file_reopen_each_other(tmp_path, monkeypatch):
     net = write(tmp_path, SOURCE, "imported_net.py")
     monkeypatch.syspath_prepend(tmp_path)
     build = importlib.import_module("imported_net").build
-    assert reopen_network(resolve_network(net).description, build).python
-    assert reopen_network(resolve_network(build).description, net).python
+    assert reopen_network(resolve_network(net).description, build).code
+    assert reopen_network(resolve_network(build).description, net).code
     with pytest.raises(QarcadeError, match="not the code"):
         reopen_network(resolve_network(build).description, linear)
 
@@ -99,7 +99,7 @@ def test_callables_without_source():
 
 def test_each_file_gets_its_own_siblings(tmp_path):
     source = "from torch import nn\nfrom widths import UNITS\n"
-    source += "def build(shape): return nn.Sequential(nn.Flatten(), nn.Linear(128, UNITS))"
+    source += "def build(shape): return nn.Sequential(nn.Flatten(), nn.LazyLinear(UNITS))"
     path = list(sys.path)
     for units in (3, 7):
         write(tmp_path / str(units), f"UNITS = {units}", "widths.py")
@@ -108,8 +108,8 @@ def test_each_file_gets_its_own_siblings(tmp_path):
 
 
 def test_drive_letters():
-    assert split_factory(r"C:\my nets\a.py:build") == (r"C:\my nets\a.py", "build")
-    assert split_factory(r"C:\my nets\a.toml") is None
+    assert split_address(r"C:\my nets\a.py:build") == (r"C:\my nets\a.py", "build")
+    assert split_address(r"C:\my nets\a.toml") is None
 
 
 @pytest.mark.parametrize(
@@ -119,12 +119,12 @@ def test_drive_letters():
         ("import not_installed_here", "line 2: importing the file raised ModuleNotFoundError"),
         ("raise SystemExit(3)", "raised SystemExit"),
         ("def biuld(shape): ...", "Did you mean 'biuld'?"),
-        ("def build(): ...", "calling the factory with the observation shape (2, 8, 8)"),
+        ("def build(): ...", "calling the factory with the observation shape (4, 84, 84)"),
         ("def build(shape):\n    raise ValueError('two\\nlines')", "line 3: calling the factory"),
         ("def build(shape): ...", "returned NoneType"),
         ("def build(shape): return nn.Linear(5, 5)", "running the network on observations"),
-        ("def build(shape): return nn.ReLU()", "into (2, 2, 8, 8), not into (2, features)"),
-        ("def build(shape): return nn.Flatten(0, 2)", "into (32, 8)"),
+        ("def build(shape): return nn.ReLU()", "into (2, 4, 84, 84), not into (2, features)"),
+        ("def build(shape): return nn.Flatten(0, 2)", "into (672, 84)"),
         ("def build(shape): return nn.MaxPool2d(2, return_indices=True)", "returned tuple"),
     ],
 )
@@ -139,7 +139,7 @@ def test_bad_ways_to_name_a_factory(tmp_path):
     write(tmp_path, SOURCE)
     for net, expected in [
         ("net.py", "net.py:build"),
-        ("no.py:build", "no network file"),
+        ("no.py:build", "no Python file"),
         (nn.ReLU(), "a factory"),
     ]:
         with pytest.raises(QarcadeError, match=expected):

@@ -41,13 +41,13 @@ def filmed(monkeypatch):
     """The runs that were filmed, by a recorder that plays no game."""
     calls = []
 
-    def logbook(run, video, *, net, saliency, seconds):
+    def record(run, video, *, net, saliency, seconds):
         if "factory" in run.config.network and net is None:
             raise QarcadeError("Pass --net.")
         calls.append((run.config.network["name"], run.config.seed, net, saliency))
         video.write_bytes(b"a film")
 
-    monkeypatch.setitem(vars(qarcade), "watching", types.SimpleNamespace(logbook=logbook))
+    monkeypatch.setitem(vars(qarcade), "watching", types.SimpleNamespace(record=record))
     return calls
 
 

@@ -50,26 +50,25 @@ def signalling(number, at_step):
 
 
 def whole_state(trainer):
-    replay, written = trainer.replay, int(trainer.replay.ring.written)
+    replay, written = trainer.keeper.replay, int(trainer.keeper.replay.ring.written)
     held = torch.arange(max(0, written - replay.ring.capacity), written) % replay.ring.capacity
     groups = trainer.learner.state() | {"priorities": replay.priorities.state(written)}
     tensors = {f"{group}/{name}": part.clone() for group, parts in groups.items() for name, part in parts.items()}
     tensors |= {
         "replay": replay.ring._words[held],
-        "counts": trainer.learner._counts.clone(),
         "random": torch.get_rng_state(),
     }
-    return tensors, (written, trainer.learner.updates, trainer._exploration.bit_generator.state)
+    return tensors, (written, trainer.learner.updates, trainer.keeper.exploration.bit_generator.state)
 
 
 @pytest.mark.parametrize(("number", "replay_size"), [(signal.SIGINT, 1000), (signal.SIGTERM, 60)])
 def test_a_signal_saves_and_resume_restores_everything(tmp_path, monkeypatch, number, replay_size):
     states, original = [], Trainer.run
 
-    def recording(trainer, monitor):
+    def recording(trainer):
         states.append(whole_state(trainer))
         try:
-            original(trainer, monitor)
+            original(trainer)
         finally:
             states.append(whole_state(trainer))
 

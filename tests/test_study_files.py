@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from qarcade.study.manifest import updated_manifest
 from studies import LAYERS, write_study
 
 from qarcade import QarcadeError
 from qarcade.runs.manifest import Manifest
 from qarcade.study import run_study, study_names
+from qarcade.study.earlier import updated_manifest
 from qarcade.study.file import choose, load_study
 from qarcade.study.plan import plan_jobs
 
@@ -59,7 +59,7 @@ def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors,
     jobs, found = plan(name, tmp_path, gpu=True)
     assert (len(jobs), found) == (runs, factors)
     for job in jobs:
-        assert job.settings.eval_every >= job.settings.steps
+        assert job.settings.final_eval
         assert (job.settings.eval_protocol, job.settings.eval_episodes) == (protocol, 30)
 
 

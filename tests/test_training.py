@@ -36,7 +36,12 @@ def test_every_recipe_learns_known_q_values(tmp_path, device, recipe, changes):
         final_rate_share=0.05,
         head_units=min(settings.head_units, 16),
     )
-    quick |= dict(target_every=min(settings.target_every, 40), value_min=-2, value_max=2, atoms=21)
+    quick |= dict(
+        target_every=settings.target_every and min(max(settings.target_every, 2), 40),
+        value_min=-2,
+        value_max=2,
+        atoms=21,
+    )
     run = tiny_run(tmp_path, recipe=recipe, device=device, **EXPLORING | quick | changes)
     q = qarcade.load(run, net=tiny_net).q_values(ROOMS)
     # The prize of 5 is clipped to 1. Munchausen lowers each worse action by alpha times its gap, at most alpha.
@@ -104,7 +109,7 @@ def test_time_left_is_not_guessed_from_the_warm_up(tmp_path):
 def test_the_run_folder_is_complete(tmp_path):
     reports = []
     run = tiny_run(tmp_path / "é run", eval_every=128, diagnostics=True, progress=reports.append)
-    assert json.loads((run.path / "config.json").read_text())["format_version"] == 1
+    assert json.loads((run.path / "config.json").read_text())["format_version"] == 2
     assert run.summary.status == "finished"
     assert run.log("episodes")[0].keys() == {"step", "seconds", "score", "length"}
     assert {"loss", "mean_q", "max_q", "reward_per_step", "epsilon", "steps_per_second"} <= run.log("metrics")[
@@ -158,7 +163,7 @@ def test_global_settings_are_left_as_found(tmp_path, device):
 
 def test_a_finished_run_frees_its_replay(tmp_path, monkeypatch):
     replays, original = [], Trainer.run
-    monkeypatch.setattr(Trainer, "run", lambda self, on: (replays.append(weakref.ref(self.replay)), original(self, on)))
+    monkeypatch.setattr(Trainer, "run", lambda self: (replays.append(weakref.ref(self.keeper.replay)), original(self)))
     tiny_run(tmp_path, steps=80)
     assert replays[0]() is None
 
@@ -182,9 +187,9 @@ def test_a_factory_keeps_its_own_weights(tmp_path):
 
 def test_replay_holds_what_the_games_gave(tmp_path, monkeypatch):
     trainers, original = [], Trainer.run
-    monkeypatch.setattr(Trainer, "run", lambda self, monitor: (trainers.append(self), original(self, monitor)))
+    monkeypatch.setattr(Trainer, "run", lambda self: (trainers.append(self), original(self)))
     tiny_run(tmp_path, n_step=1, envs=4)
-    batch = trainers[0].replay.transitions(torch.arange(256))
+    batch = trainers[0].keeper.replay.transitions(torch.arange(256))
     in_second_room = batch.states[:, -1, -1, 0] > 0
     assert torch.equal(batch.returns > 0, in_second_room & (batch.actions == 0))
     assert torch.equal(batch.discounts > 0, ~in_second_room & (batch.actions == 1))

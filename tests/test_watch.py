@@ -148,7 +148,7 @@ def test_without_a_display_the_game_goes_in_the_run_folder(run, headless):
 
 def test_a_bundled_agent_is_recorded_outside_the_package(run, tmp_path, headless, monkeypatch):
     bundled = shutil.copytree(run, tmp_path / "agents" / "breakout")
-    for module in ("runs.folder", "watching.api"):
+    for module in ("runs.folder", "watching.viewing"):
         monkeypatch.setattr(f"qarcade.{module}.BUNDLED_AGENTS", bundled.parent)
     monkeypatch.chdir(tmp_path)
     before = set(bundled.iterdir())

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from support import q_network
 from torch import nn
 
 from qarcade.accelerate import Engine, Hardware
@@ -15,14 +16,13 @@ from qarcade.emulators.ale import AleGames
 from qarcade.emulators.colour import ColourGame
 from qarcade.emulators.records import GAME_OVER, TIME_LIMIT, game_ended
 from qarcade.emulators.source import Rules
-from qarcade.networks.q_network import QNetwork
 from qarcade.scoring.agent import Agent
 from qarcade.watching.saliency import Saliency
 
 
 def observer(crop):
     config = SimpleNamespace(atari=True, settings=SimpleNamespace(crop=crop))
-    return Agent(SimpleNamespace(config=config), network=None, steps=0)
+    return Agent(SimpleNamespace(config=config), network=None, steps=0, parts=None)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_saliency_glows_where_the_network_looks(crop, row):
     grey = np.random.default_rng(0).integers(256, size=(210, 160), dtype=np.uint8)
     stack, black = observer(crop).observe(grey), np.zeros((210, 160, 3), np.uint8)
     with hardware.tuned(0):
-        network = QNetwork(OnePlace(), 25, 4, load_recipe("laptop").settings)
+        network = q_network(OnePlace(), 25, 4, load_recipe("laptop").settings)
         glow = Saliency(Engine(network, hardware), crop).overlay(black, stack).sum(2)
     lit = np.argwhere(glow)
     place = (row, 66.5 / 84 * 160)

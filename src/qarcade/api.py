@@ -4,40 +4,30 @@ import gc
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from qarcade.config.counts import format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
-from qarcade.config.sizing import divide_cores
 from qarcade.emulators.gym import EnvOrFactory
-from qarcade.emulators.source import TRAINING, Rules, independent_seeds
 from qarcade.errors import QarcadeError
 from qarcade.networks import NetworkChoice
 from qarcade.report.read.logbook import read_logbook
 from qarcade.report.sections.curve import learning_curve
-from qarcade.runs.checkpoint import Checkpoint, Counters
+from qarcade.runs.checkpoint import Checkpoint
 from qarcade.runs.folder import CHECKPOINT, LATEST_WEIGHTS, LEARNING_CURVE, Run
 from qarcade.runs.writer import (
-    RunWriter,
     locked,
     new_folder,
     refuse_to_overwrite,
     write_config,
     write_summary,
 )
-from qarcade.scoring.diagnostics import Examiner, probe_records, probe_states
 from qarcade.terminal import Display
-from qarcade.training.clock import Clock
-from qarcade.training.loop import Trainer
-from qarcade.training.monitor import Monitor
 from qarcade.training.planning import Plan, plan_continuation, plan_new_run
-from qarcade.training.progress import Progress
-
-Callback = Callable[[Progress], object]
+from qarcade.training.session import Callback, run_plan
 
 
 def train(
@@ -66,7 +56,7 @@ def train(
         if out is not None:
             refuse_to_overwrite(Path(out).expanduser())
         plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), display.say)
-        name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.network.name}-{plan.config.recipe}-seed{seed}")
+        name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.parts.network.name}-{plan.config.recipe}-seed{seed}")
         with _naming_the_folder(out or "runs"):
             folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
@@ -135,15 +125,14 @@ def _execute(
 ) -> Run:
     config, settings, hardware = plan.config, plan.config.settings, plan.hardware
     length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
-    display.say(
-        f"{'Resuming' if checkpoint else 'Training'} {plan.network.name} on {config.game} with {config.recipe} for "
-        f"{length}: {settings.envs} emulators, {hardware}. Run folder: {folder}"
-    )
+    what = f"{plan.parts.network.name} on {config.game} with {config.recipe} for {length}"
+    how = f"{settings.envs} emulators, {hardware}, {config.engine} engine"
+    display.say(f"{'Resuming' if checkpoint else 'Training'} {what}: {how}. Run folder: {folder}")
     if plan.replay_in_host_memory:
         display.say("Replay is kept in host memory, which is slower than the GPU's.")
 
     try:
-        _run_trainer(plan, folder, checkpoint, started, display, callback)
+        run_plan(plan, folder, checkpoint, started, display, callback)
     finally:
         gc.collect()  # captured functions refer to their owners, which would keep replay alive
 
@@ -152,32 +141,3 @@ def _execute(
     run = Run(folder)
     save_figure(learning_curve(read_logbook(run)), folder / LEARNING_CURVE)
     return run
-
-
-def _run_trainer(
-    plan: Plan, folder: Path, checkpoint: Checkpoint | None, started: float, display: Display, callback: Callback | None
-) -> None:
-    config, settings, hardware = plan.config, plan.config.settings, plan.hardware
-    counters = checkpoint.counters if checkpoint else Counters()
-    seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
-    division = divide_cores(settings, config.macs, hardware.gpu, hardware.cores)
-    rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
-    with ExitStack() as stack:
-        writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
-        # Emulators load, and the fixed states are played, while the network is set up.
-        probe = stack.enter_context(ThreadPoolExecutor(1)).submit(probe_records, plan.source)
-        if not config.atari:
-            probe.result()  # the user's environment may be the only one, and need not be thread-safe
-        pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
-        pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers, pinned=division.pinned))
-        stack.enter_context(hardware.tuned(config.seed, division.threads))
-        clock = Clock(config, counters, started)
-        trainer = Trainer(plan, writer, counters, clock, pools, display.say)
-        if checkpoint:
-            trainer.restore(checkpoint)
-        if plan.compiled:
-            display.say("Compiling the network, which takes up to a minute the first time.")
-        if plan.compiled or hardware.gpu:
-            trainer.learner.rehearse()
-        examiner = Examiner(trainer.model.to(hardware.device), probe_states(probe.result()), settings.discount)
-        trainer.run(Monitor(plan, writer, counters, clock, pools, trainer.learner, examiner, display, callback))

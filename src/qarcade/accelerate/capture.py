@@ -42,6 +42,8 @@ class Captured:
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 self._function(*arguments)
+            except torch.OutOfMemoryError:
+                raise
             except RuntimeError as error:
                 self._capture = False
                 self._say(f"This network cannot be captured, so it runs eagerly: {str(error).splitlines()[0]}")

@@ -1,4 +1,4 @@
-"""Convolutions and linear layers whose weight gradients go straight into the flat gradient.
+"""Convolutions and linear layers whose weight gradients are added straight into the flat gradient.
 
 Those gradients are computed on side streams, off the backward chain. Each layer's `anchor` stands in for
 its weights in autograd, so that its backward pass runs, and so that a compiler keeps the side effect.
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from qarcade.accelerate import products
-from qarcade.accelerate.folding import InputMap
 from qarcade.accelerate.products import Geometry
 from qarcade.accelerate.streams import aside
 
@@ -25,19 +24,21 @@ def _write_gradients(
 ) -> Tensor:
     # oneDNN gives the bias gradient for free. cuDNN does not, so there it is a sum on a stream of its own.
     bias_included = bool(geometry) and bias_slot is not None and not gradient.is_cuda
-    with aside(gradient, inputs):
+    with aside(weight_slot, gradient, inputs):
         if geometry:
             gradients = products.convolution_backward(gradient, inputs, weight, geometry, [False, True, bias_included])
-            weight_slot.copy_(gradients[1])
+            weight_slot.add_(gradients[1])
+        elif gradient.dtype == weight_slot.dtype:
+            weight_slot.addmm_(gradient.t(), inputs)
         else:
-            weight_slot.copy_(gradient.t() @ inputs)
+            products.accumulate(weight_slot, gradient.t() @ inputs)
     if bias_slot is not None and bias_included:
-        bias_slot.copy_(gradients[2])
+        bias_slot.add_(gradients[2])
     elif bias_slot is not None:
-        with aside(gradient):
+        with aside(bias_slot, gradient):
             if geometry:  # in one step, so few sums would leave most of a GPU idle
                 gradient = gradient.permute(0, 2, 3, 1).sum(0, dtype=torch.float32).flatten(0, 1)
-            torch.sum(gradient, 0, dtype=torch.float32, out=bias_slot)
+            bias_slot.add_(gradient.sum(0, dtype=torch.float32))
     return weight_slot.new_empty(1)
 
 
@@ -88,11 +89,14 @@ class DirectLayer(nn.Module):
     bias_slot: Tensor | None
     geometry: Geometry
     relu: bool
-    input_map: InputMap | None = None
-    """Applied to the weights, as they are far fewer. The engine applies it to their gradient."""
+    input_scales: Tensor | None = None
+    """For each channel. Applied to the weights, as they are far fewer; the engine applies it to their gradient."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        weight = self.input_map.absorbed_by(self.weight) if self.input_map else self.weight
+        if not self.geometry and inputs.dim() > 2:
+            rows: Tensor = self(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+            return rows
+        weight = self.weight if self.input_scales is None else (self.weight * self.input_scales).to(self.weight.dtype)
         inputs = inputs.to(weight.dtype)
         if self.geometry:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
@@ -104,12 +108,12 @@ class DirectLayer(nn.Module):
         return outputs
 
 
-def make_direct(layer: nn.Conv2d | nn.Linear, weight_slot: Tensor, bias_slot: Tensor | None, relu: bool) -> Tensor:
+def make_direct(layer: nn.Module, weight_slot: Tensor, bias_slot: Tensor | None, relu: bool) -> Tensor:
     """Turn `layer` into a DirectLayer, and return its anchor."""
     convolution = isinstance(layer, nn.Conv2d)
     geometry = [*layer.stride, *layer.padding, *layer.dilation, layer.groups] if convolution else []  # type: ignore[misc]
     anchor = weight_slot.new_zeros(1).requires_grad_()
     layer.requires_grad_(False)
     vars(layer).update(anchor=anchor, weight_slot=weight_slot, bias_slot=bias_slot, geometry=geometry, relu=relu)
-    layer.__class__ = DirectLayer  # type: ignore[assignment]
+    layer.__class__ = DirectLayer
     return anchor

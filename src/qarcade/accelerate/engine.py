@@ -1,174 +1,117 @@
-"""A fast working copy of any network, with all its weights in one flat vector."""
+"""The plain engine: a network run as its author wrote it. It is the reference for the rewriting one."""
 
-import copy
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from typing import Any, cast
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
 
-from qarcade.accelerate import folding, probe, streams
-from qarcade.accelerate.direct import DirectLayer, make_direct
 from qarcade.accelerate.hardware import Hardware
-from qarcade.learning.optimizers import Optimizer
-from qarcade.networks.q_network import QNetwork, mix_frames
+from qarcade.networks.q_network import Prediction, QNetwork
 
-ALIGNMENT = 64  # elements; cuDNN and cuBLAS choose slower kernels for unaligned weights
+Tensors = Mapping[str, Tensor]
 
 # Side streams read buffers that the compiler believes to be dead.
 _COMPILER_OPTIONS: dict[str, Any] = {"allow_buffer_reuse": False, "inplace_buffers": False}
 
 
-class _ViewAsReshape(TorchFunctionMode):
-    """Lets the common `x.view(len(x), -1)` flatten channels-last activations, by copying them."""
+class Slots(NamedTuple):
+    """Contiguous tensors of one shape: what an optimizer keeps for each weight."""
 
-    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is Tensor.view and not kwargs and not isinstance(args[1], torch.dtype):
-            function = Tensor.reshape
-        return function(*args, **(kwargs or {}))
+    weights: Tensor
+    gradient: Tensor
+    first: Tensor
+    """Adam's and DeepMind's mean gradient, or TensorFlow's momentum."""
+    second: Tensor
+    """The mean squared gradient."""
+
+
+class UpdateRule(Protocol):
+    name: str
+    epsilon: float
+    weight_decay: float
+
+    def __call__(self, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None) -> None: ...
 
 
 class Engine:
-    """Computes what `model` computes, from `encode`d observations. `model` itself is left alone.
+    """Trains and runs `network` itself: one module tree, ordinary autograd, and Python at every call."""
 
-    `weights` is the fp32 master vector. Under bf16, plain layers read a rounded copy that the optimizer
-    keeps up to date, and any other module runs under autocast.
-    """
+    capturable = False
+    batch_blind = False
+    """Whether a sample's result is known not to depend on its batch, or on earlier calls."""
 
-    def __init__(self, model: QNetwork, hardware: Hardware, compiled: bool = False) -> None:
-        self._hardware, self._compiled = hardware, compiled
-        self._dtype = torch.bfloat16 if hardware.bf16 else torch.float32
-        findings = probe.inspect(model, for_capture=hardware.gpu)
-        self.capturable = hardware.gpu and findings.repeatable
-        self._calls_view = findings.calls_view
-        network = copy.deepcopy(model).to(hardware.device)
-
-        self._stem = f"{findings.stem}.weight"
-        self._tile = folding.tile_side(network.get_submodule(findings.stem)) if findings.stem else 1
-        if self._tile > 1:
-            folding.fold_layer(cast(nn.Conv2d, network.get_submodule(str(findings.stem))), self._tile)
-
-        self._layout: dict[str, tuple[int, torch.Size]] = {}
-        length = 0
-        for name, parameter in network.named_parameters():
-            self._layout[name] = (length, parameter.shape)
-            length += -(-parameter.numel() // ALIGNMENT) * ALIGNMENT
-        self.weights = torch.zeros(length, device=hardware.device)
-        self.gradient = torch.zeros_like(self.weights)
-        self._rounded = self.weights.to(self._dtype)  # under fp32, the master itself
-
-        self._anchors: list[Tensor] = []
-        self._bind(network, findings)
-        self._stem_layer = cast(DirectLayer, network.get_submodule(findings.stem)) if findings.stem else None
-        if self._stem_layer:
-            self._stem_layer.input_map = folding.InputMap(network.mixture, self._tile, self._dtype)
-        self._others = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-        self.training_network = network.train()
-        # A second tree of modules over the same tensors, so that modes never need switching.
-        shared = [*network.parameters(), *network.buffers(), *self._anchors]
-        shared += [value for module in network.modules() for value in vars(module).values() if torch.is_tensor(value)]
-        self.network = copy.deepcopy(network, {id(tensor): tensor for tensor in shared}).eval()
-        self.load_state(model.state_dict())
-
-    def _bind(self, network: QNetwork, findings: probe.Findings) -> None:
-        for name, parameter in network.named_parameters():
-            parameter.data = self._view(self.weights, name)
-        full_precision = network.full_precision_layers()
-        for name in findings.direct:
-            layer = cast(nn.Conv2d | nn.Linear, network.get_submodule(name))
-            slots = {}
-            for part, parameter in layer.named_parameters():
-                slots[part] = self._view(self.gradient, f"{name}.{part}")
-                if layer not in full_precision:
-                    parameter.data = self._view(self._rounded, f"{name}.{part}")
-            if name in findings.relu_after:
-                network.set_submodule(findings.relu_after[name], nn.Identity())
-            self._anchors.append(make_direct(layer, slots["weight"], slots.get("bias"), name in findings.relu_after))
-
-    def _view(self, flat: Tensor, name: str) -> Tensor:
-        start, shape = self._layout[name]
-        part = flat[start : start + shape.numel()]
-        if len(shape) == 4:
-            return part.view(shape[0], shape[2], shape[3], shape[1]).permute(0, 3, 1, 2)  # channels last
-        return part.view(shape)
+    def __init__(self, network: QNetwork, hardware: Hardware, compiled: bool = False) -> None:
+        self.network, self._hardware, self._compiled = network.to(hardware.device).train(), hardware, compiled
+        self._bf16 = hardware.suited_to(network.body).bf16
+        self.parameters: dict[str, Tensor] = dict(self.network.named_parameters())
+        """What an optimizer updates. After `backward`, those that the loss reached have a `grad`."""
 
     def encode(self, stacks: Tensor) -> Tensor:
-        """The network's input, from uint8 stacks."""
-        pixels = folding.fold_stacks(stacks, self._tile).to(self._dtype)
-        if self._stem_layer:
-            return pixels
-        if self.network.mixture is not None:
-            pixels = mix_frames(pixels, self.network.mixture.to(self._dtype))
-        return pixels.mul_(folding.PIXEL_SCALE)
+        """What `predict` takes, from uint8 stacks or from floats in [0, 1]."""
+        return stacks if stacks.is_floating_point() else stacks / 255
 
-    def outputs(self, encoded: Tensor, noise: bool = False, training: bool = False) -> Tensor:
-        with (
-            torch.autocast(encoded.device.type, torch.bfloat16, self._hardware.bf16, cache_enabled=False),
-            _ViewAsReshape() if self._calls_view else nullcontext(),
-        ):
-            return (self.training_network if training else self.network).outputs(encoded, noise)
+    def predict(self, encoded: Tensor, noise: bool = False) -> Prediction:
+        """In training mode exactly when gradients are on."""
+        if self.network.training != torch.is_grad_enabled():
+            self.network.train(torch.is_grad_enabled())
+        try:
+            features = self._features(self.network, self.network.view(encoded))
+        except (RuntimeError, TypeError):
+            if not self._bf16:
+                raise
+            self._bf16 = False  # a branch first taken now may have no use for bf16
+            return self.predict(encoded, noise)
+        return self.network.predict(features.float(), noise)
+
+    def _features(self, network: QNetwork, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
+            features: Tensor = network.body(inputs)
+        return features
 
     def q_values(self, stacks: Tensor, noise: bool = False) -> Tensor:
-        return self.network.q_values(self.outputs(self.encode(stacks), noise))
+        return self.predict(self.encode(stacks), noise).q
 
-    def fuse(self, function: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, compiled if this engine is."""
         return torch.compile(function, dynamic=False, options=_COMPILER_OPTIONS) if self._compiled else function
 
     def backward(self, losses: Tensor, weights: Tensor) -> None:
-        """Fill `gradient` with that of the weighted sum of `losses`."""
-        others = self._others
-        gradients = torch.autograd.grad(losses, [*others.values(), *self._anchors], weights, allow_unused=True)
-        found = {name: gradient for name, gradient in zip(others, gradients, strict=False) if gradient is not None}
-        if found:
-            torch._foreach_copy_([self._view(self.gradient, name) for name in found], list(found.values()))
-        streams.join()
-        if self._stem_layer and self._stem_layer.input_map:
-            self._stem_layer.input_map.pull_back(self._stem_layer.weight_slot)
+        """Find the gradient of the weighted sum of `losses`."""
+        self.network.train().zero_grad()
+        losses.backward(weights)
 
-    def optimize(self, optimizer: Optimizer, rate: Tensor, count: Tensor) -> None:
-        """Apply `gradient`, and clear it."""
-        if self._hardware.triton:
-            from qarcade.accelerate import kernels
+    def gradient_norm(self) -> Tensor:
+        gradients = [weight.grad.to_dense() for weight in self.parameters.values() if weight.grad is not None]
+        norm: Tensor = torch.nn.utils.get_total_norm(gradients).float()
+        return norm
 
-            kernels.optimizer_step(optimizer, self.gradient, rate, count, self._rounded)
-        else:
-            optimizer.step(self.gradient, rate, count, self._rounded)
+    def update(self, rule: UpdateRule, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None) -> None:
+        weights = slots.weights.detach().contiguous()
+        dense = (weights, slots.gradient.to_dense().resolve_conj().contiguous(), slots.first, slots.second)
+        rule(Slots(*(torch.view_as_real(part) if part.is_complex() else part for part in dense)), rate, count, clip)
+        slots.weights.copy_(weights)
 
-    def follow(self, other: "Engine", share: float = 1.0) -> None:
-        """Move the weights `share` of the way to the other's, and copy its buffers."""
-        self._rounded.copy_(self.weights.lerp_(other.weights, share))
-        for own, theirs in zip(self.network.buffers(), other.network.buffers(), strict=True):
-            own.copy_(theirs)
+    def follow(self, other: Self, share: float = 1.0) -> None:
+        """Move the weights `share` of the way to the other's, and take the rest of its state."""
+        theirs, weights = other.state(), dict(self.network.named_parameters(remove_duplicate=False))
+        moved = {
+            name: own.lerp(theirs[name], share) for name, own in weights.items() if own.requires_grad and share < 1
+        }
+        self.load_state(theirs | moved)
 
-    def named(self, flat: Tensor) -> dict[str, Tensor]:
-        """A flat vector as the model's parameters, whatever this engine's layout."""
-        parts = {name: self._view(flat, name) for name in self._layout}
-        if self._tile > 1:
-            parts[self._stem] = nn.functional.pixel_shuffle(parts[self._stem], self._tile)
-        return parts
+    def named(self, like_parameters: Tensors) -> dict[str, Tensor]:
+        """Tensors shaped like `parameters`, as the network's own weights are named and shaped."""
+        return dict(like_parameters)
 
-    def fill(self, flat: Tensor, parts: Mapping[str, Tensor]) -> None:
+    def fill(self, like_parameters: Tensors, named: Tensors) -> None:
         """The inverse of `named`."""
-        for name in self._layout:
-            folded = name == self._stem and self._tile > 1
-            part = nn.functional.pixel_unshuffle(parts[name], self._tile) if folded else parts[name]
-            self._view(flat, name).copy_(part)
+        for name, tensor in like_parameters.items():
+            tensor.copy_(named[name])
 
     def state(self) -> dict[str, Tensor]:
-        """The model's state dict, as views of live tensors."""
-        parts = self.named(self.weights)
-        master = {id(parameter): parts[name] for name, parameter in self.network.named_parameters()}
-        return {
-            name: master.get(id(tensor), tensor) for name, tensor in self.network.state_dict(keep_vars=True).items()
-        }
+        """The network's state dict."""
+        return self.network.state_dict()
 
-    def load_state(self, state: Mapping[str, Tensor]) -> None:
-        with torch.no_grad():
-            self.fill(self.weights, state)
-            self._rounded.copy_(self.weights)
-            for name, buffer in self.network.named_buffers():
-                if name in state:
-                    buffer.copy_(state[name])
+    def load_state(self, state: Tensors) -> None:
+        self.network.load_state_dict(state)

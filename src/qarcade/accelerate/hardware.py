@@ -5,7 +5,7 @@ import shutil
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 
@@ -15,6 +15,7 @@ import torch
 from qarcade.accelerate.heap import retained_heap
 from qarcade.config import machine
 from qarcade.config.settings import Settings
+from qarcade.config.sizing import Division, divide_cores, fit_settings, most_samples_at_once
 from qarcade.errors import QarcadeError
 
 
@@ -31,6 +32,31 @@ class Hardware:
     @property
     def triton(self) -> bool:
         return runs_triton(self.device)
+
+    @property
+    def queues_work(self) -> bool:
+        """Whether a call returns before its work is done."""
+        return self.gpu
+
+    def suited_to(self, body: torch.nn.Module) -> "Hardware":
+        """Without bf16 where it is unsound: oneDNN gets the weight gradients of some dilated convolutions wrong."""
+        dilations = (getattr(layer, "dilation", 1) for layer in body.modules() if hasattr(layer, "groups"))
+        return replace(self, bf16=False) if not self.gpu and any(np.max(each) > 1 for each in dilations) else self
+
+    def fit(self, settings: Settings, timed: bool) -> Settings:
+        return fit_settings(settings, self.gpu, timed)
+
+    def divide(self, settings: Settings, macs: int) -> Division:
+        return divide_cores(settings, macs, self.gpu, self.cores)
+
+    @property
+    def samples_at_once(self) -> int:
+        return most_samples_at_once(self.gpu)
+
+    @property
+    def rough_speed(self) -> int:
+        """Steps per second, for choices that must not depend on a clock."""
+        return 25_000 if self.gpu else 2_500
 
     def free_gpu_memory(self) -> int:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
@@ -81,9 +107,8 @@ class Hardware:
         """PyTorch's global settings, as a run needs them."""
         with ExitStack() as stack:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
-            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
             torch.set_num_threads(threads or (1 if self.gpu else self.cores))
-            torch.set_default_dtype(torch.float32)
+            stack.enter_context(default_fp32())
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
             if self.gpu:
@@ -93,7 +118,20 @@ class Hardware:
             else:
                 stack.enter_context(retained_heap())
             stack.enter_context(self.own_randomness(seed))
-            yield
+            try:
+                yield
+            except torch.OutOfMemoryError as error:
+                raise QarcadeError(
+                    f"{self.device} ran out of memory. Lower batch_size or replay_size, or use a smaller network."
+                ) from error
+
+
+@contextmanager
+def default_fp32() -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        yield
 
 
 class _MappedHostMemory:
@@ -133,6 +171,10 @@ def choose_hardware(device: str | None, settings: Settings) -> Hardware:
     bf16 = _has_bf16_instructions(found) if settings.precision == "auto" else settings.precision == "bf16"
     cores = machine.usable_cores()
     return Hardware(found, bf16, min(settings.threads or cores, cores))
+
+
+def has_gpu(device: str | None) -> bool:
+    return find_device(device).type == "cuda"
 
 
 def _has_bf16_instructions(device: torch.device) -> bool:

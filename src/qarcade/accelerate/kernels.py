@@ -7,9 +7,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from qarcade.learning.optimizers import ADAM_BETAS, Optimizer, norm
+from qarcade.accelerate.engine import Slots, UpdateRule
+from qarcade.config.settings import ADAM_BETAS
 
 BLOCK = 1024
+RULES = ("adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")
 _BETA1, _BETA2 = (tl.constexpr(beta) for beta in ADAM_BETAS)
 _LOG_BETA1, _LOG_BETA2 = (tl.constexpr(math.log(beta)) for beta in ADAM_BETAS)
 
@@ -23,10 +25,10 @@ def _step(  # type: ignore[no-untyped-def]
     rounded_at,
     rate_at,
     count_at,
-    norm_at,
+    clip_at,
     length,
     adam_epsilon,
-    max_grad_norm,
+    weight_decay,
     RULE: tl.constexpr,
     CLIP: tl.constexpr,
     ROUND: tl.constexpr,
@@ -40,7 +42,8 @@ def _step(  # type: ignore[no-untyped-def]
     second = tl.load(second_at + index, inside)
     rate = tl.load(rate_at)
     if CLIP:
-        gradient *= max_grad_norm / tl.maximum(tl.load(norm_at), max_grad_norm)
+        gradient *= tl.load(clip_at)
+    weights *= 1 - rate * weight_decay
 
     if RULE == "adam":
         count = tl.load(count_at)
@@ -57,6 +60,7 @@ def _step(  # type: ignore[no-untyped-def]
         first = 0.95 * first + rate * gradient * tl.rsqrt(second + 0.01)
         weights -= first
     else:
+        tl.static_assert(RULE == "sgd")
         weights -= rate * gradient
 
     tl.store(weights_at + index, weights, inside)
@@ -67,26 +71,13 @@ def _step(  # type: ignore[no-untyped-def]
         tl.store(rounded_at + index, weights.to(tl.bfloat16), inside)
 
 
-def optimizer_step(optimizer: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor) -> None:
-    """The twin of Optimizer.step: one pass clips, updates, writes the bf16 copy and clears the gradient."""
-    clip = optimizer.max_grad_norm > 0
-    _step[(triton.cdiv(len(gradient), BLOCK),)](
-        optimizer.weights,
-        gradient,
-        optimizer.first,
-        optimizer.second,
-        rounded,
-        rate,
-        count,
-        norm(gradient) if clip else rate,
-        len(gradient),
-        optimizer.adam_epsilon,
-        float(optimizer.max_grad_norm),
-        RULE=optimizer.rule,
-        CLIP=clip,
-        ROUND=rounded.dtype == torch.bfloat16,
-        BLOCK=BLOCK,
-    )
+def optimizer_step(
+    rule: UpdateRule, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None, rounded: Tensor
+) -> None:
+    """One pass clips, updates, writes the bf16 copy and clears the gradient."""
+    scalars = (rate, count, rate if clip is None else clip, len(rounded), float(rule.epsilon), float(rule.weight_decay))
+    flags = {"RULE": rule.name, "CLIP": clip is not None, "ROUND": rounded.dtype == torch.bfloat16, "BLOCK": BLOCK}
+    _step[(triton.cdiv(len(rounded), BLOCK),)](*slots, rounded, *scalars, **flags)
 
 
 @triton.jit  # type: ignore[untyped-decorator]

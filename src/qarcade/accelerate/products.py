@@ -10,6 +10,7 @@ from qarcade.accelerate.hardware import cpu_has_bf16, runs_triton
 
 Geometry = list[int]  # stride, padding and dilation as pairs, then groups; empty for a linear layer
 
+CACHED_WEIGHTS = 2**17  # for each thread
 NARROW_WEIGHTS = 2**14  # elements; cuBLAS takes 25 microseconds over a head this small in fp32
 
 
@@ -76,3 +77,18 @@ def _input_gradient_by_tiles(gradient: Tensor, weight: Tensor, side: int) -> Ten
     count, _, rows, columns = tiles.shape
     pixels: Tensor = tiles.permute(0, 2, 3, 1).unflatten(3, (side, -1)).transpose(2, 3)
     return pixels.reshape(count, rows * side, columns * side, channels).permute(0, 3, 1, 2)
+
+
+def accumulate(total: Tensor, rounded: Tensor) -> None:
+    """A CPU adds across types by way of a whole converted copy, so it takes rows that fit the cache."""
+    rows = max(1, CACHED_WEIGHTS * torch.get_num_threads() // total.shape[1]) if total.is_cpu else len(total)
+    for part, more in zip(total.split(rows), rounded.split(rows), strict=True):
+        part.add_(more)
+
+
+def add_product(total: Tensor, first: Tensor, second: Tensor, factor: Tensor) -> None:
+    """`first` is used up."""
+    if factor.is_cpu:  # reading it saves a pass over memory, where a captured graph could not
+        total.addcmul_(first, second, value=factor.item())
+    else:
+        total.addcmul_(first.mul_(factor), second)

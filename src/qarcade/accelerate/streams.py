@@ -33,14 +33,15 @@ def on_capture_stream() -> Iterator[None]:
 
 
 @contextmanager
-def aside(*inputs: Tensor) -> Iterator[None]:
-    """Run the block beside the current stream, after what is queued on it. On a CPU, just run it."""
-    if not inputs[0].is_cuda:
+def aside(slot: Tensor, *inputs: Tensor) -> Iterator[None]:
+    """Write to `slot` beside the current stream, after what is queued on it. On a CPU, just run the block."""
+    if not slot.is_cuda:
         yield
         return
-    stream = _lane(inputs[0].device, len(_in_flight) % LANES)
+    same_slot = (stream for stream, held in _in_flight if held[0].data_ptr() == slot.data_ptr())
+    stream = next(same_slot, _lane(slot.device, len(_in_flight) % LANES))  # two lanes would race to add to it
     stream.wait_stream(torch.cuda.current_stream())
-    _in_flight.append((stream, inputs))
+    _in_flight.append((stream, (slot, *inputs)))
     with torch.cuda.stream(stream):
         yield
 

@@ -5,23 +5,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from qarcade.accelerate import Hardware
 from qarcade.api import train
 from qarcade.bench.timing import seconds_per_call
 from qarcade.config import machine
 from qarcade.config.recipe import load_recipe
-from qarcade.config.settings import ATARI_OBSERVATION, RECORD_BYTES, Settings
-from qarcade.config.sizing import divide_cores, fit_settings
+from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.emulators.atari import Atari
-from qarcade.emulators.records import as_bytes, empty_records
+from qarcade.emulators.records import empty_records
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
 from qarcade.errors import to_stderr
 from qarcade.learning.learner import Learner, group_size
-from qarcade.learning.replay import Replay
+from qarcade.learning.parts import Parts
+from qarcade.learning.replay.noise import random_replay
 from qarcade.networks import Network
-from qarcade.networks.q_network import build_q_network
 from qarcade.runs import Summary
 
 REPLAY_STEPS = 32_768  # 230 MB, past any cache
@@ -41,32 +39,15 @@ def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: floa
         return envs / seconds_per_call(one_round, hardware, seconds)
 
 
-def random_replay(
-    settings: Settings, hardware: Hardware, rounds: int = 64, actions: int = 4, in_host_memory: bool = False
-) -> Replay:
-    """A full replay of noise, in which no game ends."""
-    count, random = rounds * settings.envs, np.random.default_rng(0)
-    records = empty_records(count)
-    records["frame"] = random.integers(256, size=records["frame"].shape, dtype=np.uint8)
-    records["action"], records["reward"] = random.integers(actions, size=count), random.integers(-1, 2, size=count)
-    records["age"] = np.arange(count) // settings.envs
-    replay = Replay(settings, hardware.allocate((count, RECORD_BYTES), in_host_memory))
-    for one_round in torch.from_numpy(as_bytes(records)).to(hardware.device).split(settings.envs):
-        replay.store(one_round)
-    return replay
-
-
 def update_group(
     network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool
 ) -> tuple[Callable[[], None], int]:
     """A function that makes updates as a run does, with sampling, targets and target copies; and how many."""
-    settings = fit_settings(settings, hardware.gpu).model_copy(update={"warmup_steps": 0})
+    settings = hardware.fit(settings, timed=False).model_copy(update={"warmup_steps": 0})
     replay = random_replay(settings, hardware, REPLAY_STEPS // settings.envs, actions)
-    model = build_q_network(network, ATARI_OBSERVATION, actions, settings)
-    macs = network.size(ATARI_OBSERVATION, actions).macs
-    pools = divide_cores(settings, macs, hardware.gpu, hardware.cores).pools
-    group = group_size(settings, settings.envs // pools, hardware.gpu)
-    learner = Learner(model, replay, settings, hardware, group, compiled, to_stderr)
+    parts, macs = Parts(network, actions, settings), network.size(ATARI_OBSERVATION, actions).macs
+    group = group_size(parts, settings.envs // hardware.divide(settings, macs).pools, hardware)
+    learner = Learner(parts, replay, hardware, group, compiled, to_stderr)
     steps = 0
 
     def advance() -> None:

@@ -14,14 +14,15 @@ from qarcade.accelerate import Captured, Hardware
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.errors import to_stderr
 from qarcade.learning import losses
+from qarcade.learning.parts import Parts
 from qarcade.networks import Network
-from qarcade.networks.q_network import build_q_network
 
 
 def plain_update(network: Network, settings: Settings, action_count: int, hardware: Hardware) -> Callable[[], None]:
     device, gpu, batch = hardware.device, hardware.gpu, settings.batch_size
     layout = torch.channels_last if gpu else torch.contiguous_format
-    online = build_q_network(network, ATARI_OBSERVATION, action_count, settings).to(device)
+    online = Parts(network, action_count, settings).model().to(device)
+    online.view = lambda observations: observations  # type: ignore[method-assign]  # it would undo the layout
     online = torch.nn.utils.convert_conv2d_weight_memory_format(online, layout)
     target = copy.deepcopy(online).eval()
     optimizer = torch.optim.Adam(online.parameters(), 1e-4, fused=gpu or None, capturable=gpu)

@@ -11,7 +11,6 @@ from qarcade.bench import own
 from qarcade.bench.plain import plain_update
 from qarcade.bench.timing import seconds_per_call
 from qarcade.config.recipe import load_recipe
-from qarcade.config.sizing import fit_settings
 from qarcade.emulators.atari import Atari
 from qarcade.errors import Say
 from qarcade.networks import Network
@@ -29,7 +28,7 @@ class Suite:
         say(f"{game} on {self._hardware}, PyTorch {torch.__version__}")
 
     def emulators(self) -> None:
-        envs = fit_settings(self._classic, self._hardware.gpu).envs
+        envs = self._hardware.fit(self._classic, timed=False).envs
         self._ceiling = own.emulator_ceiling(self._source, self._hardware, envs, self._seconds)
         self._say(f"\nEmulators alone ({envs}, random play): {self._ceiling:,.0f} steps/s")
 

@@ -8,6 +8,7 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")
 AgentArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or `breakout` for the bundled agent.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: a GPU if there is one.")]
 NetAgain = Annotated[str | None, typer.Option("--net", help="file.py:factory, for a run with a Python network.")]
+LossAgain = Annotated[str | None, typer.Option("--loss", help="file.py:name, for a run whose own loss defines Q.")]
 Best = Annotated[bool, typer.Option("--best", help="Use the weights of the best periodic evaluation.")]
 Assignments = Annotated[
     list[str] | None,

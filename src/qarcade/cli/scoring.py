@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qarcade.cli.options import AgentArgument, Best, Device, NetAgain
+from qarcade.cli.options import AgentArgument, Best, Device, LossAgain, NetAgain
 
 
 def evaluate(
@@ -16,6 +16,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(help="Seed of the games.")] = 0,
     best: Best = False,
     net: NetAgain = None,
+    loss: LossAgain = None,
     device: Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
@@ -41,6 +42,7 @@ def evaluate(
             seed=seed,
             best=best,
             net=net,
+            loss=loss,
             device=device,
             progress=lambda games_over: bar.update(task, completed=games_over),
         )

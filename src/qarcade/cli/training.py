@@ -46,6 +46,7 @@ def train(
             started=qarcade.IMPORTED_AT,
         ),
         net,
+        assignments or [],
     )
 
 
@@ -62,10 +63,11 @@ def resume(
             run, steps=steps, net=net, device=device, set=assignments or (), started=qarcade.IMPORTED_AT
         ),
         net,
+        assignments or [],
     )
 
 
-def _run_and_report(work: Callable[[], "Run"], net: str | None) -> None:
+def _run_and_report(work: Callable[[], "Run"], net: str | None, assignments: list[str]) -> None:
     from qarcade.config.counts import format_count, format_duration
     from qarcade.runs.folder import LEARNING_CURVE, RECENT_GAMES, Run
     from qarcade.scoring.published import baselines
@@ -73,7 +75,8 @@ def _run_and_report(work: Callable[[], "Run"], net: str | None) -> None:
 
     def command(name: str, run: Run) -> str:
         net_again = ["--net", net] if net and "factory" in run.config.network else []
-        return shlex.join(["qarcade", name, str(run), *net_again])
+        own = [pair for pair in assignments if name == "resume" and pair.partition("=")[0] in run.config.parts]
+        return shlex.join(["qarcade", name, str(run), *net_again, *(f"--set={pair}" for pair in own)])
 
     try:
         run = work()

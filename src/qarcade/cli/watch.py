@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qarcade.cli.options import AgentArgument, Best, NetAgain
+from qarcade.cli.options import AgentArgument, Best, LossAgain, NetAgain
 from qarcade.errors import to_stderr
 
 
@@ -23,6 +23,7 @@ def watch(
     seed: Annotated[int, typer.Option(help="Seed of the game.")] = 0,
     best: Best = False,
     net: NetAgain = None,
+    loss: LossAgain = None,
 ) -> None:
     """Watch an agent play one game, with its Q-values, in a window or a video."""
     from rich.console import Console
@@ -47,6 +48,7 @@ def watch(
             seed=seed,
             best=best,
             net=net,
+            loss=loss,
             progress=lambda played, score: status.update(f"Played {played:,.0f} s, score {score:,.0f}"),
         )
 

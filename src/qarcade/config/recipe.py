@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qarcade.config.code import Code, take_parts, with_anchored_parts
 from qarcade.config.files import builtin_names, find_toml, read_toml
 from qarcade.config.lines import normal_key
 from qarcade.config.settings import SettingError, Settings, make_settings
-from qarcade.errors import QarcadeError
+from qarcade.errors import QarcadeError, Say
 
 BUILTIN_RECIPES = Path(__file__).parent / "recipes"
 MAX_CHAIN = 10
@@ -27,18 +28,28 @@ class Recipe:
     path: Path
 
     def with_overrides(self, overrides: Overrides) -> Settings:
-        return make_settings(self.settings.model_dump() | parse_overrides(overrides))
+        return self.with_own_parts(overrides)[0]
+
+    def with_own_parts(self, overrides: Overrides) -> tuple[Settings, dict[str, Code]]:
+        values, own = take_parts(self.settings.model_dump() | parse_overrides(overrides))
+        return make_settings(values), own
 
 
 def recipe_names() -> list[str]:
     return builtin_names(BUILTIN_RECIPES)
 
 
+def default_recipe(gpu: bool, say: Say) -> Recipe:
+    recipe = load_recipe("fast" if gpu else "laptop")
+    say(f"No recipe given: taking {recipe.name}, the default on a {'GPU' if gpu else 'CPU'}.")
+    return recipe
+
+
 def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> Recipe:
     file = read_toml(find_toml("recipe", name, BUILTIN_RECIPES, base))
     if not file.data:
         raise file.error('this recipe is empty. Start it with a line such as based_on = "laptop".')
-    values = dict(file.data)
+    values = with_anchored_parts(file.data, file.path.parent)
     text = {key: values.pop(key) for key in ("based_on", "description", "net") if key in values}
     for key, value in text.items():
         if not isinstance(value, str):

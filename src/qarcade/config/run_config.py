@@ -1,14 +1,14 @@
 """What a run folder's config.json holds."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from qarcade.config.settings import Settings
 from qarcade.errors import QarcadeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_SEED = 2**32 - 1
 
 
@@ -26,11 +26,14 @@ class RunConfig(BaseModel):
     settings: Settings
     network: dict[str, Any]
     """The network's description: always a `name`, then its layers or the hash of its Python source."""
+    parts: dict[str, dict[str, Any]] = {}
+    """The name and hash of the user's own loss, optimizer or augmentation."""
     observation_shape: tuple[int, int, int]
     actions: list[str] = Field(min_length=1)
     parameters: int
     macs: int
     """Parameters and multiply-adds of the network with a plain linear head."""
+    engine: Literal["rewriting", "plain"] | None = None
     device: str
     hardware: dict[str, str | int]
     versions: dict[str, str]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -15,12 +16,28 @@ FRAME_SKIP = 4  # emulator frames in one step
 FRAME_SIDE = 84
 ATARI_OBSERVATION = (STACK, FRAME_SIDE, FRAME_SIDE)
 RECORD_BYTES = FRAME_SIDE**2 + 4 * 4  # one step in replay: a frame and four numbers
+ADAM_BETAS = (0.9, 0.999)
 MAX_ENVS = 4096
 MAX_EPISODES = 10_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda value: normal_key(str(value)))
+PARTS = ("loss", "optimizer", "augmentation")  # the settings that may name the user's own code
 Init = Literal["he", "normal", "glorot", "fan_in"]
+
+
+def is_own(part: object) -> bool:
+    """Whether a part is the user's: a callable, or its address as in mine.py:name."""
+    return callable(part) or ":" in str(part) or str(part).lower().endswith(".py")
+
+
+def _part(*builtin: str) -> BeforeValidator:
+    def check(value: object) -> str:
+        if not is_own(value) and (value := normal_key(str(value))) not in builtin:
+            raise ValueError(f"should be {', '.join(map(repr, builtin))} or FILE.py:NAME")
+        return str(value).strip()
+
+    return BeforeValidator(check)
 
 
 class Settings(BaseModel):
@@ -62,12 +79,21 @@ class Settings(BaseModel):
     """Transitions in one update."""
     update_every: Count = Field(default=4, ge=1)
     """Steps per update, whatever the number of emulators."""
+    updates_per_step: Count = Field(default=1, ge=1, le=1000)
+    """Above 1, several updates follow each step. That needs update_every = 1."""
     target_every: Count = 10_000
     """Steps between copies to the target network. 0 uses no target network."""
     priority_exponent: Share = 0.0
     """Sample in proportion to the last error raised to this power. 0 is uniform replay."""
     priority_beta: Share = 0.4
     """Importance-sampling exponent at the start. It rises to 1 at the end of the run."""
+
+    random_shift: Count = Field(default=0, le=FRAME_SIDE)
+    """Shift each sampled state and next state by up to this many pixels, repeating its edges."""
+    intensity_noise: float = Field(default=0.0, ge=0, le=0.5)
+    """Scale each one's brightness by 1 plus this times a normal draw, cut at two deviations."""
+    augmentation: Annotated[str, _part("none")] = "none"
+    """Your own, as FILE.py:NAME. It follows those two."""
 
     discount: Share = 0.99
     """Discount per step."""
@@ -79,8 +105,10 @@ class Settings(BaseModel):
     """Weight of the log-policy bonus (alpha). 0 turns Munchausen targets off."""
     munchausen_temperature: float = Field(default=0.03, gt=0)
     """Temperature of the policy in Munchausen targets (tau)."""
-    loss: Annotated[Literal["huber", "squared", "categorical", "histogram"], AnyCase] = "huber"
-    """`categorical` is C51. `histogram` is cross-entropy to a Gaussian around the scalar target."""
+    loss: Annotated[str, _part("huber", "squared", "histogram", "categorical", "quantile", "implicit_quantile")] = (
+        "huber"
+    )
+    """`huber`, `squared`, `histogram`, `categorical` (C51), `quantile`, `implicit_quantile` or FILE.py:NAME."""
     loss_reduction: Annotated[Literal["mean", "sum"], AnyCase] = "mean"
     """How the losses of a batch are combined."""
     loss_scale: float = Field(default=1.0, gt=0)
@@ -95,7 +123,7 @@ class Settings(BaseModel):
     head_units: Count = Field(default=0, le=65_536)
     """Hidden units in each stream of the head. 0 is a linear head."""
     atoms: Count = Field(default=51, ge=2, le=1001)
-    """Points in the support of the categorical and histogram losses."""
+    """Points in the support of the categorical and histogram losses, or quantiles for the quantile ones."""
     value_min: float = -10.0
     """Lowest point of that support."""
     value_max: float = 10.0
@@ -103,21 +131,25 @@ class Settings(BaseModel):
     init: Annotated[Init, AnyCase] = "he"
     """First weights: `he`, `glorot`, `normal` (deviation 0.02) or `fan_in` (uniform in 1/sqrt(fan-in))."""
 
-    optimizer: Annotated[Literal["adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd"], AnyCase] = "adam"
-    """Update rule."""
+    optimizer: Annotated[str, _part("adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")] = "adam"
+    """`adam`, `rmsprop_deepmind`, `rmsprop_tensorflow`, `sgd` or FILE.py:NAME."""
     learning_rate: float = Field(default=1e-4, ge=0)
     """Step size. 0 leaves the network untrained, as a control."""
     final_rate_share: Share = 1.0
     """The step size falls linearly to this share of itself over the second half of the run."""
     adam_epsilon: float = Field(default=1.5e-4, gt=0)
     """Added to the root in Adam's denominator."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """Each update shrinks the weights by this times the step size, as AdamW does."""
     max_grad_norm: float = Field(default=0.0, ge=0)
     """Longer gradients are scaled down to this norm. 0 leaves them alone."""
     average_steps: Count = 0
     """Play with, and save, an exponential average of the weights over up to this many steps. 0 takes the newest."""
 
     eval_every: Count = 0
-    """Steps between evaluations, with one more at the end. 0 makes none."""
+    """Steps between evaluations, with one more at the end. 0 makes none on the way."""
+    final_eval: bool = False
+    """End the run with an evaluation."""
     eval_protocol: Annotated[Literal["nature", "mnih2013", "sticky", "msekni2016"], AnyCase] = "nature"
     """Protocol of those evaluations."""
     eval_episodes: Count = Field(default=10, ge=1, le=MAX_EPISODES)
@@ -129,6 +161,8 @@ class Settings(BaseModel):
 
     precision: Annotated[Literal["auto", "bf16", "fp32"], AnyCase] = "auto"
     """`auto` takes bf16 where the hardware has instructions for it. Master weights are always fp32."""
+    rewrite: bool = True
+    """Rewrite layers for speed where the structure proves that safe. false runs the network as it is written."""
     compile: Annotated[Literal["auto", "true", "false"], AnyCase] = "auto"
     """Fuse the network with torch.compile. `auto` does on a GPU, in runs long enough to repay it."""
     replay_device: Annotated[Literal["auto", "host"], AnyCase] = "auto"
@@ -137,15 +171,24 @@ class Settings(BaseModel):
     """Cores to use. 0 takes all that the process may use."""
 
     @property
-    def distributional(self) -> bool:
-        return self.loss in ("categorical", "histogram")
+    def steps_per_update(self) -> Fraction:
+        return Fraction(self.update_every, self.updates_per_step)
+
+    @property
+    def reuse(self) -> float:
+        """Samples trained on for each step collected."""
+        return float(self.batch_size / self.steps_per_update) if self.learning_rate else 0.0
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.value_min >= self.value_max:
             raise ValueError("value_min must be below value_max.")
-        if self.munchausen and (self.double or self.loss == "categorical"):
-            raise ValueError("Munchausen targets exclude double and the categorical loss. Set munchausen=0.")
+        if self.munchausen and (self.double or self.loss in ("categorical", "quantile", "implicit_quantile")):
+            raise ValueError(
+                "Munchausen targets exclude double, and the categorical and quantile losses. Set munchausen=0."
+            )
+        if self.updates_per_step > 1 and self.update_every > 1:
+            raise ValueError("updates_per_step above 1 needs update_every=1.")
         if 0 < self.target_every < self.update_every:
             raise ValueError(f"target_every must be 0 or at least update_every ({self.update_every}).")
         if self.noop_max >= self.max_frames:
@@ -158,7 +201,9 @@ class Settings(BaseModel):
 
 
 # These change how a run is executed or observed, not what it learns.
-OPERATIONAL_KEYS = frozenset({"diagnostics", "checkpoint_seconds", "compile", "replay_device", "threads"})
+OPERATIONAL_KEYS = frozenset(
+    {"diagnostics", "final_eval", "checkpoint_seconds", "rewrite", "compile", "replay_device", "threads"}
+)
 
 
 class SettingError(QarcadeError):

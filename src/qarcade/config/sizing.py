@@ -45,9 +45,8 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
 
 def step_work(settings: Settings, macs: int) -> float:
     """What one step costs a CPU, in multiply-adds."""
-    samples = settings.batch_size / settings.update_every if settings.learning_rate else 0
     # One pass to act; and for each sample, one for its target and three to learn from it.
-    return EMULATOR_STEP_MACS + macs * (1 + 4 * samples)
+    return EMULATOR_STEP_MACS + macs * (1 + 4 * settings.reuse)
 
 
 @dataclass(frozen=True)
@@ -104,10 +103,12 @@ def estimate_memory(
     settings: Settings, parameters: int, nodes: int, features: int, gpu: bool, cores: int, timed: bool = False
 ) -> Memory:
     """`settings` has been through fit_settings. `nodes` counts one sample's activations."""
-    outputs = 19 * (settings.atoms if settings.distributional else 1)
+    outputs = 19 * (1 if settings.loss in ("huber", "squared") else settings.atoms)
     head = features * (2 * settings.head_units or outputs) * (2 if settings.noisy else 1)
     samples = max(settings.batch_size, most_samples_at_once(gpu))
     activations = 4 * nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
+    if "quantile" in settings.loss:  # an error for each pair of quantiles, and features for each one
+        activations += 24 * settings.batch_size * settings.atoms * (settings.atoms + features)
     return Memory(
         replay=replay_capacity(settings, timed) * RECORD_BYTES,
         network=64 * (parameters + head) + activations + (10**9 if gpu else 0),

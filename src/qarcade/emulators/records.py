@@ -41,6 +41,12 @@ def game_ended(records: Records) -> NDArray[np.bool_]:
     return ended
 
 
+def are_steps(records: Records) -> NDArray[np.bool_]:
+    """Which records an action led to. The first frame of a run is no step."""
+    steps: NDArray[np.bool_] = (records["age"] > 0) | (records["outcome"] != GOES_ON)
+    return steps
+
+
 def terminal_outcome(life_ends_return: bool) -> int:
     """The lowest outcome that ends a return."""
     return LIFE_LOST if life_ends_return else GAME_OVER

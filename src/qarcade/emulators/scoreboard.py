@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qarcade.emulators.records import Records, game_ended
+from qarcade.emulators.records import Records, are_steps, game_ended
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Scoreboard:
     def add(self, records: Records) -> dict[int, Game]:
         """Count one step, and return the games that it ended, by their place in the pool."""
         self._scores += records["reward"]
-        self._lengths += 1
+        self._lengths += are_steps(records)
         ended = np.flatnonzero(game_ended(records)).tolist()
         games = {place: Game(float(self._scores[place]), int(self._lengths[place])) for place in ended}
         self._scores[ended] = self._lengths[ended] = 0

@@ -29,8 +29,8 @@ class Actor:
         return self.inbox.array().view(RECORD)[:, 0]
 
     def attend_only(self, places: list[int]) -> None:
-        """Spare a CPU the other games. A GPU's graph has a fixed shape, and takes no longer for them."""
-        if not self.inbox.device.is_cuda:
+        """Spare the network the other games. A captured graph has a fixed shape, and takes no longer for them."""
+        if not self._engine.capturable:
             self._needed = torch.tensor(places)
 
     def think(self) -> None:

@@ -1,64 +1,63 @@
-"""Learning: from replay to new weights. One learner serves every recipe."""
+"""Learning: from replay to new weights, with whichever objective, optimizer and augmentation it is handed."""
 
+import math
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from qarcade.accelerate import Captured, Engine, Hardware
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
-from qarcade.config.sizing import most_samples_at_once
-from qarcade.errors import Say
-from qarcade.learning import losses, schedules
-from qarcade.learning.optimizers import Optimizer, norm
+from qarcade.errors import QarcadeError, Say
+from qarcade.learning import schedules
+from qarcade.learning.losses import taken
+from qarcade.learning.objectives import Networks
+from qarcade.learning.parts import Parts
 from qarcade.learning.replay import Batch, Replay
-from qarcade.networks.q_network import QNetwork
+from qarcade.networks.q_network import Prediction
 
 STATISTICS = ("loss", "mean_q", "grad_norm")
-DENORMAL_PERIOD = 256  # updates; too few for a moment to decay from the threshold to a denormal
+TIDY_PERIOD = 256  # updates; too few for a moment to decay from the threshold to a denormal
 
 
-def group_size(settings: Settings, steps_per_turn: int, gpu: bool) -> int:
-    """How many updates share one pass of sampling and targets.
+def group_size(parts: Parts, steps_per_turn: int, hardware: Hardware) -> int:
+    """How many updates share one pass of sampling and, where that changes nothing, of targets.
 
-    The target network is frozen between copies, so the mathematics is that of single updates. Priorities
-    change with every update, and so does a noisy target.
+    Priorities change with every update, and noise is drawn for each.
     """
-    if settings.priority_exponent or settings.noisy:
+    settings = parts.settings
+    if settings.priority_exponent or settings.noisy or settings.loss == "implicit_quantile" or parts.augments:
         return 1
-    most_samples = most_samples_at_once(gpu)
-    return max(1, min(steps_per_turn // settings.update_every, most_samples // settings.batch_size, 32))
+    return max(1, min(steps_per_turn // settings.steps_per_update, hardware.samples_at_once // settings.batch_size, 32))
 
 
 class Learner:
-    def __init__(
-        self,
-        model: QNetwork,
-        replay: Replay,
-        settings: Settings,
-        hardware: Hardware,
-        group: int,
-        compiled: bool,
-        say: Say,
-    ) -> None:
-        self.settings, self.updates = settings, 0
-        self.online = Engine(model, hardware, compiled)
-        self.target = Engine(model, hardware) if settings.target_every else self.online
-        self.player = Engine(model, hardware) if settings.average_steps else self.online
-        self.optimizer = Optimizer.start(
-            settings.optimizer, self.online.weights, settings.adam_epsilon, settings.max_grad_norm
-        )
-        self._replay, self._hardware, self._group = replay, hardware, group
-        self._frozen_targets = settings.target_every > 0 and not settings.double
-        self._rate = torch.zeros((), device=hardware.device)
-        self._beta = torch.ones((), device=hardware.device)
-        self._counts = torch.arange(1.0, group + 1, device=hardware.device)  # the next updates' numbers
+    def __init__(self, parts: Parts, replay: Replay, hardware: Hardware, group: int, compiled: bool, say: Say) -> None:
+        self._parts, self._replay, self._hardware, self._group = parts, replay, hardware, group
+        self.settings: Settings = parts.settings
+        self.updates = 0
+        self.online = online = parts.engine(parts.model(), hardware, compiled)
+        self.target = self._twin() if self.settings.target_every else online
+        self.player = self._twin() if self.settings.average_steps else online
+        self.optimizer, self._objective = parts.optimizer(online), online.network.objective
+        self._networks = Networks(partial(online.predict, noise=True), self._frozen_target, online.network)
+        # The target network stands still between copies, so one pass can serve a whole group.
+        self._shared_targets = online.batch_blind and self.target is not online and not self.settings.double
+        self._rate, self._beta = (torch.ones((), device=hardware.device) for _ in range(2))
         self._totals = torch.zeros(len(STATISTICS) + 1, device=hardware.device)
-        self._fused_losses = self.online.fuse(self._losses)
-        self._fused_targets = self.online.fuse(self._targets)
-        self._learn = Captured(self._update_group, self.online.capturable, say)
-        if hardware.gpu and not self.online.capturable:
-            say("This network's result depends on Python-side state or randomness, so it runs eagerly.")
+        self._targets, self._losses = online.fuse(self._objective.targets), online.fuse(self._predict_and_lose)
+        self._learn = Captured(self._update_group, online.capturable and not parts.own, say)
+
+    def _twin(self) -> Engine:
+        with self._hardware.own_randomness():
+            twin = self._parts.engine(self._parts.model(), self._hardware)
+        twin.follow(self.online)
+        return twin
+
+    def _frozen_target(self, states: Tensor) -> Prediction:
+        with torch.no_grad():
+            return self.target.predict(states, noise=True)
 
     def catch_up(self, steps: int, progress: float, finish: bool = False, averaging: bool = True) -> None:
         """Make the updates due after `steps`, in whole groups unless the run is to `finish`.
@@ -88,86 +87,65 @@ class Learner:
         if self.settings.average_steps:
             share = schedules.average_share(self.settings, count, self.updates) if averaging else 1.0
             self.player.follow(self.online, share)
-        if not self._hardware.gpu and schedules.crossed(DENORMAL_PERIOD, before, self.updates):
-            self.optimizer.drop_vanishing_moments()
+        if schedules.crossed(TIDY_PERIOD, before, self.updates):
+            self.optimizer.tidy()
 
     def _update_group(self, count: int) -> None:
-        settings = self.settings
-        samples = self._replay.sample(self._group * settings.batch_size, self._beta)
-        scale = settings.loss_scale / (settings.batch_size if settings.loss_reduction == "mean" else 1)
-        samples = samples._replace(
-            states=self.online.encode(samples.states),
-            next_states=self.online.encode(samples.next_states),
-            weights=samples.weights * scale,
-        )
-        shared_targets = self._targets_of(samples) if self._frozen_targets else None
+        size = self.settings.batch_size
+        samples = self._prepare(self._replay.sample(self._group * size, self._beta))
+        shared_targets = self._targets(samples, self._networks) if self._shared_targets else None
         for index in range(count):
-            rows = slice(index * settings.batch_size, (index + 1) * settings.batch_size)
-            batch = samples.part(rows)
-            targets = self._targets_of(batch) if shared_targets is None else shared_targets[rows]
-            with torch.enable_grad():
-                sample_losses, q, targets = self._fused_losses(batch.states, batch.actions, targets)
-            self.online.backward(sample_losses, batch.weights)
-            if index == count - 1:  # one update of each group is plenty for a curve
-                loss, mean_q = sample_losses @ batch.weights, losses.taken(q, batch.actions).mean()
-                self._totals += torch.stack([loss, mean_q, norm(self.online.gradient), torch.ones_like(loss)])
-            self.online.optimize(self.optimizer, self._rate, self._counts[index])
-            if self._replay.priorities:
-                categorical = settings.loss == "categorical"  # Rainbow ranks by its loss
-                errors = sample_losses if categorical else (targets - losses.taken(q, batch.actions)).abs()
-                priorities = errors * (batch.weights > 0)
-                self._replay.priorities.update(batch.positions, priorities**settings.priority_exponent)
-        self._counts += count
+            batch = samples.part(rows := slice(index * size, (index + 1) * size))
+            targets = self._targets(batch, self._networks) if shared_targets is None else shared_targets[rows]
+            self._update(batch, targets, logged=index == count - 1)  # one of each group is plenty for a curve
 
-    def _targets_of(self, batch: Batch) -> Tensor:
-        return self._fused_targets(batch.next_states, batch.returns, batch.discounts)[0]
+    def _prepare(self, batch: Batch) -> Batch:
+        settings = self.settings
+        states, next_states = (
+            self.online.encode(self._parts.augment(each)) for each in (batch.states, batch.next_states)
+        )
+        scale = settings.loss_scale / (settings.batch_size if settings.loss_reduction == "mean" else 1)
+        return batch._replace(states=states, next_states=next_states, weights=batch.weights * scale)
 
-    def _targets(self, next_states: Tensor, returns: Tensor, discounts: Tensor) -> tuple[Tensor]:
-        settings, network = self.settings, self.online.network
-        next_outputs = self.target.outputs(next_states, settings.noisy)
-        next_q = chooser_q = network.q_values(next_outputs)
-        if settings.double:
-            chooser_q = network.q_values(self.online.outputs(next_states, settings.noisy))
-        if settings.loss == "categorical":
-            next_probs = losses.taken(next_outputs, chooser_q.argmax(1)).softmax(1)
-            return (losses.categorical_target(next_probs, returns, discounts, network.support),)
-        if settings.munchausen:
-            return (returns + discounts * losses.soft_value(next_q, settings.munchausen_temperature),)
-        return (returns + discounts * losses.greedy_value(next_q, chooser_q),)
+    def _update(self, batch: Batch, targets: Tensor, logged: bool) -> None:
+        with torch.enable_grad():
+            losses, prediction = self._losses(batch, targets)
+        self.online.backward(losses, batch.weights)
+        longest, clip = self.settings.max_grad_norm, None
+        if logged or longest:
+            norm = self.online.gradient_norm()
+            clip = longest / norm.clamp(min=longest) if longest else None
+        if logged:
+            mean_q = taken(prediction.q, batch.actions).mean()
+            self._totals += torch.stack([losses @ batch.weights, mean_q, norm, torch.ones_like(norm)])
+        if self._replay.priorities:
+            priorities = self._objective.priority(losses, prediction, targets, batch) * (batch.weights > 0)
+            self._replay.priorities.update(batch.positions, priorities**self.settings.priority_exponent)
+        self.optimizer.step(self._rate, clip)
 
-    def _losses(self, states: Tensor, actions: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each sample's loss; the Q-values; and the targets as the loss saw them."""
-        settings, network = self.settings, self.online.network
-        outputs = self.online.outputs(states, settings.noisy, training=True)
-        q, prediction = network.q_values(outputs.detach()), losses.taken(outputs, actions)
-        if settings.munchausen:
-            targets = targets + losses.munchausen_bonus(
-                q, actions, settings.munchausen, settings.munchausen_temperature
+    def _predict_and_lose(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Prediction]:
+        prediction = self._networks.online(batch.states)
+        losses = self._objective.loss(prediction, targets, batch, self._networks)
+        if getattr(losses, "shape", None) != batch.actions.shape:
+            raise QarcadeError(
+                "loss should return one number for each sample. Leave out mean() and sum() over the batch."
             )
-        match settings.loss:
-            case "huber":
-                sample_losses = losses.huber(prediction, targets)
-            case "squared":
-                sample_losses = losses.squared(prediction, targets)
-            case "categorical":
-                sample_losses = losses.cross_entropy(prediction, targets)
-            case "histogram":
-                sample_losses = losses.cross_entropy(prediction, losses.histogram_target(targets, network.support))
-        return sample_losses, q, targets
+        return losses, prediction
 
     def rehearse(self) -> None:
         """Compile, load and tune kernels on blanks, changing nothing, so that no update stalls the loop."""
-        settings, device = self.settings, self._hardware.device
-        count = settings.batch_size * (self._group if self._frozen_targets else 1)
-        states = self.online.encode(torch.zeros((count, *ATARI_OBSERVATION), dtype=torch.uint8, device=device))
-        before = {name: tensor.clone() for name, tensor in self.online.state().items()}
+        size, before = self.settings.batch_size, {name: part.clone() for name, part in self.online.state().items()}
+        zeros = torch.zeros(size * self._group, device=self._hardware.device)
+        stacks = zeros.new_zeros((len(zeros), *ATARI_OBSERVATION), dtype=torch.uint8)
         with self._hardware.own_randomness():
-            (targets,) = self._fused_targets(states, *(torch.zeros(count, device=device) for _ in range(2)))
-            rows = slice(settings.batch_size)
-            actions = torch.zeros(settings.batch_size, dtype=torch.int64, device=device)
+            samples = self._prepare(
+                Batch(zeros.long(), stacks, zeros.long(), zeros.clone(), zeros.clone(), stacks, zeros)
+            )
+            batch = samples.part(slice(size))
+            targets = self._targets(samples if self._shared_targets else batch, self._networks)
             with torch.enable_grad():
-                sample_losses = self._fused_losses(states[rows], actions, targets[rows])[0]
-            self.online.backward(sample_losses, torch.zeros_like(sample_losses))
+                losses = self._losses(batch, targets[:size])[0]
+            self.online.backward(losses, batch.weights)
         self.online.load_state(before)
 
     def take_statistics(self) -> dict[str, float | None]:
@@ -176,21 +154,26 @@ class Learner:
         self._totals.zero_()
         return {name: total / count if count else None for name, total in zip(STATISTICS, totals, strict=True)}
 
+    def refuse_non_finite(self, steps: int, *values: object) -> None:
+        numbers = (value for value in values if isinstance(value, float))
+        if not (
+            all(map(math.isfinite, numbers)) and all(part.isfinite().all() for part in self.online.parameters.values())
+        ):
+            raise QarcadeError(
+                f"The loss or the weights stopped being finite by step {steps:,}. Any earlier "
+                "checkpoint is kept. Try a lower learning_rate, or set max_grad_norm."
+            )
+
+    def _engines(self) -> dict[str, Engine]:
+        return {"target": self.target, "online": self.online} | (
+            {"average": self.player} if self.settings.average_steps else {}
+        )
+
     def state(self) -> dict[str, dict[str, Tensor]]:
-        average = {"average": self.player.state()} if self.settings.average_steps else {}
-        return average | {
-            "online": self.online.state(),
-            "target": self.target.state(),
-            "first_moment": self.online.named(self.optimizer.first),
-            "second_moment": self.online.named(self.optimizer.second),
-        }
+        return {name: engine.state() for name, engine in self._engines().items()} | self.optimizer.state()
 
     def load_state(self, state: Mapping[str, Mapping[str, Tensor]], updates: int) -> None:
-        self.target.load_state(state["target"])
-        self.online.load_state(state["online"])
-        if self.settings.average_steps:
-            self.player.load_state(state["average"])
-        self.online.fill(self.optimizer.first, state["first_moment"])
-        self.online.fill(self.optimizer.second, state["second_moment"])
-        self._counts += updates - self.updates
+        for name, engine in self._engines().items():
+            engine.load_state(state[name])
+        self.optimizer.load_state(state, updates)
         self.updates = updates

@@ -13,15 +13,6 @@ def taken(per_action: Tensor, actions: Tensor) -> Tensor:
     return per_action.gather(1, index).squeeze(1)
 
 
-def greedy_value(next_q: Tensor, chooser_q: Tensor) -> Tensor:
-    """The value of the action that `chooser_q` prefers.
-
-    With the same Q twice this is Q-learning's maximum (Mnih et al. 2015); with the online network as
-    the chooser it is double Q-learning (van Hasselt et al. 2016).
-    """
-    return taken(next_q, chooser_q.argmax(1))
-
-
 def soft_value(q: Tensor, temperature: float) -> Tensor:
     """Expected Q plus entropy under the softmax policy (Vieillard et al. 2020)."""
     return temperature * torch.logsumexp(q / temperature, dim=1)
@@ -60,3 +51,10 @@ def histogram_target(target: Tensor, support: Tensor) -> Tensor:
 
 def cross_entropy(logits: Tensor, target_probs: Tensor) -> Tensor:
     return -(target_probs * logits.log_softmax(1)).sum(1)
+
+
+def quantile_huber(quantiles: Tensor, levels: Tensor, target_samples: Tensor) -> Tensor:
+    """Summed over the quantiles, and averaged over the target's samples, at kappa 1 (Dabney et al. 2018)."""
+    predicted, targets = torch.broadcast_tensors(quantiles[:, :, None], target_samples[:, None, :])
+    weights: Tensor = (levels[..., None] - (targets < predicted).float()).abs()
+    return (weights * huber(predicted, targets)).mean(2).sum(1)

@@ -1,105 +1,135 @@
-"""Optimizers over one flat vector of weights. accelerate/kernels.py holds their Triton twin."""
+"""Optimizers: the built-in rules, whose Triton twin is in accelerate/kernels.py, and any of PyTorch's kind."""
 
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-ADAM_BETAS = (0.9, 0.999)
-PIECE_PER_THREAD = 2**17
+from qarcade.accelerate.engine import Engine, Slots, Tensors
+from qarcade.accelerate.products import add_product
+from qarcade.config.code import Factory
+from qarcade.config.settings import ADAM_BETAS, Settings
 
 
-@dataclass(frozen=True)
-class Optimizer:
-    rule: str
-    adam_epsilon: float
-    max_grad_norm: float
-    weights: Tensor
-    first: Tensor
-    """Adam's and DeepMind's mean gradient, or TensorFlow's momentum."""
-    second: Tensor
-    """The mean squared gradient."""
+class Optimizer(Protocol):
+    def step(self, rate: Tensor, clip: Tensor | None) -> None:
+        """Apply the engine's gradient, times `clip`."""
 
-    @classmethod
-    def start(cls, rule: str, weights: Tensor, adam_epsilon: float, max_grad_norm: float) -> "Optimizer":
-        second = torch.full_like(weights, 1.0 if rule == "rmsprop_tensorflow" else 0.0)
-        return cls(rule, adam_epsilon, max_grad_norm, weights, torch.zeros_like(weights), second)
+    def tidy(self) -> None:
+        """Called now and then, outside any captured graph."""
 
-    def step(self, gradient: Tensor, rate: Tensor, count: Tensor, rounded: Tensor) -> None:
-        """Apply update number `count` (from 1), copy the weights to `rounded`, and clear `gradient`."""
-        clip = (self.max_grad_norm / norm(gradient)).clamp(max=1) if self.max_grad_norm else None
-        # A CPU makes all its passes over one piece while that is in the cache.
-        length = PIECE_PER_THREAD * torch.get_num_threads() if gradient.is_cpu else len(gradient)
-        vectors = (self.weights, self.first, self.second, gradient, rounded)
-        for weights, first, second, piece, copy in zip(*(vector.split(length) for vector in vectors), strict=True):
-            state = replace(self, weights=weights, first=first, second=second)
-            _RULES[self.rule](state, piece if clip is None else piece.mul_(clip), rate, count)
-            copy.copy_(weights)
-            piece.zero_()
+    def state(self) -> dict[str, dict[str, Tensor]]: ...
 
-    def drop_vanishing_moments(self) -> None:
+    def load_state(self, state: Mapping[str, Tensors], updates: int) -> None: ...
+
+
+@dataclass
+class Rule:
+    name: str
+    epsilon: float
+    weight_decay: float = 0.0
+
+    def __call__(self, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None) -> None:
+        """Apply update number `count`, from 1."""
+        if clip is not None:
+            slots.gradient.mul_(clip)
+        if self.weight_decay:  # Loshchilov and Hutter 2019
+            slots.weights.mul_(1 - rate * self.weight_decay)
+        getattr(self, self.name)(slots, rate, count)
+
+    def adam(self, slots: Slots, rate: Tensor, count: Tensor, betas: tuple[float, float] = ADAM_BETAS) -> None:
+        """Kingma and Ba 2015. The operator is called directly, as torch.optim takes a second to import."""
+        fixed: dict[str, Any] = {"eps": self.epsilon, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+        weights, gradient, first, second = ([tensor] for tensor in slots)
+        torch._fused_adam_(
+            weights, gradient, first, second, [], [count], lr=rate, beta1=betas[0], beta2=betas[1], **fixed
+        )
+
+    def rmsprop_deepmind(self, slots: Slots, rate: Tensor, count: Tensor) -> None:
+        """Centred, with epsilon inside the root and no momentum (Mnih et al. 2015)."""
+        self.adam(slots, torch.zeros_like(rate), count, (0.95, 0.95))  # both averages in one pass
+        scale = torch.addcmul(slots.second, slots.first, slots.first, value=-1).add_(0.01).rsqrt_()
+        add_product(slots.weights, slots.gradient, scale, -rate)
+
+    def rmsprop_tensorflow(self, slots: Slots, rate: Tensor, count: Tensor) -> None:
+        """TensorFlow 0.x's: momentum 0.95, epsilon inside the root, and a mean square that starts at 1."""
+        slots.second.mul_(0.9).addcmul_(slots.gradient, slots.gradient, value=0.1)
+        add_product(slots.first.mul_(0.95), slots.gradient, (slots.second + 0.01).rsqrt_(), rate)
+        slots.weights.sub_(slots.first)
+
+    def sgd(self, slots: Slots, rate: Tensor, count: Tensor) -> None:
+        slots.weights.sub_(slots.gradient.mul_(rate))
+
+
+class BuiltinOptimizer:
+    """As in torch.optim, a weight that the loss did not reach is left alone, and counts its own updates."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self._engine, self._rule = engine, Rule(settings.optimizer, settings.adam_epsilon, settings.weight_decay)
+        start, parameters = float(settings.optimizer == "rmsprop_tensorflow"), engine.parameters.items()
+        self._first = {name: weights.new_zeros(weights.shape) for name, weights in parameters}
+        self._second = {name: weights.new_full(weights.shape, start) for name, weights in parameters}
+        self._counts = {name: torch.zeros((), device=weights.device) for name, weights in parameters}
+
+    def step(self, rate: Tensor, clip: Tensor | None) -> None:
+        for name, weights in self._engine.parameters.items():
+            if weights.grad is not None:
+                slots = Slots(weights, weights.grad, self._first[name], self._second[name])
+                self._engine.update(self._rule, slots, rate, self._counts[name].add_(1), clip)
+
+    def tidy(self) -> None:
         """A dead unit's moments decay into denormal numbers, on which many processors crawl."""
-        for moment in (self.first, self.second):
-            moment.copy_(torch.hardshrink(moment, 1e-25))
+        for moment in (*self._first.values(), *self._second.values()):
+            moment.masked_fill_(moment.abs() < 1e-25, 0)
+
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        named = self._engine.named
+        return {"first_moment": named(self._first), "second_moment": named(self._second), "update_counts": self._counts}
+
+    def load_state(self, state: Mapping[str, Tensors], updates: int) -> None:
+        self._engine.fill(self._first, state["first_moment"])
+        self._engine.fill(self._second, state["second_moment"])
+        for name, count in self._counts.items():
+            count.fill_(float(state.get("update_counts", {}).get(name, updates)))
 
 
-def norm(vector: Tensor) -> Tensor:
-    length: Tensor = torch.linalg.vector_norm(vector)
-    return length
+class OwnOptimizer:
+    """The user's torch.optim.Optimizer. Its state is saved as tensors and JSON, so that loading it runs no code."""
 
+    def __init__(self, factory: Factory, engine: Engine, settings: Settings) -> None:
+        self._weights = [weights for weights in engine.parameters.values() if weights.requires_grad]
+        decay = {"weight_decay": settings.weight_decay} if settings.weight_decay else {}
+        self._optimizer: torch.optim.Optimizer = factory(list(self._weights), lr=settings.learning_rate, **decay)
+        self._shares = [float(group["lr"]) / (settings.learning_rate or 1) for group in self._optimizer.param_groups]
 
-def _adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-    """Kingma and Ba 2015."""
-    _fused_adam(state, gradient, rate, count, ADAM_BETAS)
+    def step(self, rate: Tensor, clip: Tensor | None) -> None:
+        for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
+            group["lr"] = share * rate.item()
+        for weights in self._weights:
+            if clip is not None and weights.grad is not None:
+                weights.grad.mul_(clip)
+        self._optimizer.step()
 
+    def tidy(self) -> None:
+        pass
 
-def _fused_adam(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor, betas: tuple[float, float]) -> None:
-    """The operator is called directly, as torch.optim takes a second to import."""
-    torch._fused_adam_(
-        [state.weights],
-        [gradient],
-        [state.first],
-        [state.second],
-        [],
-        [count],
-        lr=rate,
-        beta1=betas[0],
-        beta2=betas[1],
-        weight_decay=0.0,
-        eps=state.adam_epsilon,
-        amsgrad=False,
-        maximize=False,
-    )
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        tensors: dict[str, Tensor] = {}
 
+        def set_aside(value: Any) -> dict[str, str]:
+            tensors[name := str(len(tensors))] = torch.as_tensor(value)
+            return {"tensor": name}
 
-def _rmsprop_deepmind(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-    """Centred, with epsilon inside the root and no momentum (Mnih et al. 2015)."""
-    _fused_adam(state, gradient, torch.zeros_like(rate), count, (0.95, 0.95))  # both averages in one pass
-    scale = torch.addcmul(state.second, state.first, state.first, value=-1).add_(0.01).rsqrt_()
-    _add_product(state.weights, gradient, scale, -rate)
+        text = json.dumps(self._optimizer.state_dict(), default=set_aside)
+        return {"optimizer": tensors | {"json": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}}
 
+    def load_state(self, state: Mapping[str, Tensors], updates: int) -> None:
+        def restore(table: dict[str, Any]) -> Any:
+            if table.keys() == {"tensor"}:
+                return state["optimizer"][table["tensor"]]
+            return {int(key) if key.isdigit() else key: value for key, value in table.items()}
 
-def _rmsprop_tensorflow(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-    """TensorFlow 0.x's: momentum 0.95, epsilon inside the root, and a mean square that starts at 1."""
-    state.second.mul_(0.9).addcmul_(gradient, gradient, value=0.1)
-    _add_product(state.first.mul_(0.95), gradient, (state.second + 0.01).rsqrt_(), rate)
-    state.weights.sub_(state.first)
-
-
-def _sgd(state: Optimizer, gradient: Tensor, rate: Tensor, count: Tensor) -> None:
-    state.weights.sub_(gradient.mul_(rate))
-
-
-def _add_product(total: Tensor, gradient: Tensor, scale: Tensor, rate: Tensor) -> None:
-    if rate.is_cpu:  # reading it saves a pass over memory, where a captured graph could not
-        total.addcmul_(gradient, scale, value=rate.item())
-    else:
-        total.addcmul_(gradient.mul_(rate), scale)
-
-
-_RULES = {
-    "adam": _adam,
-    "rmsprop_deepmind": _rmsprop_deepmind,
-    "rmsprop_tensorflow": _rmsprop_tensorflow,
-    "sgd": _sgd,
-}
+        self._optimizer.load_state_dict(json.loads(state["optimizer"]["json"].numpy().tobytes(), object_hook=restore))

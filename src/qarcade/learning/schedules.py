@@ -27,21 +27,25 @@ def priority_beta(settings: Settings, progress: float) -> float:
 
 def average_share(settings: Settings, count: int, updates: int) -> float:
     """How far the averaged weights move for the last `count` of `updates`. A young run has a shorter memory."""
-    horizon = min(settings.average_steps / settings.update_every, updates / 20)
+    horizon = min(float(settings.average_steps / settings.steps_per_update), updates / 20)
     return 1 - math.exp(-count / horizon)
 
 
 def updates_due(settings: Settings, steps: int) -> int:
-    return max(0, steps - settings.warmup_steps) // settings.update_every
+    return max(0, steps - settings.warmup_steps) * settings.updates_per_step // settings.update_every
 
 
 def target_syncs(settings: Settings, updates: int) -> int:
-    return updates * settings.update_every // settings.target_every if settings.target_every else 0
+    return (
+        updates * settings.update_every // (settings.updates_per_step * settings.target_every)
+        if settings.target_every
+        else 0
+    )
 
 
 def updates_until_sync(settings: Settings, updates: int) -> int:
     next_sync_step = (target_syncs(settings, updates) + 1) * settings.target_every
-    return -(-next_sync_step // settings.update_every) - updates
+    return -(-next_sync_step * settings.updates_per_step // settings.update_every) - updates
 
 
 def crossed(period: int, before: int, after: int) -> bool:

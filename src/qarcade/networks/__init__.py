@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from qarcade.config.code import Factory
 from qarcade.networks.network import Network, Size
-from qarcade.networks.python.factory import Factory
 from qarcade.networks.resolve import network_names, reopen_network, resolve_network
 
 NetworkChoice = str | Path | Factory

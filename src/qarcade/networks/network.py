@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import nn
 
+    from qarcade.config.code import Code
     from qarcade.networks.toml.layers import Layer
 
 Shape = tuple[int, ...]
@@ -87,7 +88,10 @@ class Network(ABC):
     """A body from observations (N, C, H, W) to features (N, F). The recipe adds the head."""
 
     name: str
-    python: bool
+    code: Code | None = None
+    """The user's Python, if that is how it was written."""
+    standard: bool = True
+    """Whether it is made of standard layers alone."""
     description: dict[str, Any]
     """JSON that `reopen_network` takes."""
     summary: str = ""

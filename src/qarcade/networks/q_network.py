@@ -1,13 +1,18 @@
 """What a recipe puts round any network: a view of the frames before it, and an output head after."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from qarcade.config.settings import STACK, Settings
-from qarcade.networks import Network
 from qarcade.networks.initialise import initialise
+
+if TYPE_CHECKING:
+    from qarcade.learning.objectives import Objective
 
 
 class NoisyLinear(nn.Module):
@@ -25,8 +30,8 @@ class NoisyLinear(nn.Module):
         if not noise:
             return outputs
         sizes = [self.mean.in_features, self.mean.out_features]
-        draw = torch.randn(sum(sizes), device=inputs.device, dtype=inputs.dtype)
-        noise_in, noise_out = draw.abs().sqrt().copysign(draw).split(sizes)
+        draw = torch.randn(sum(sizes), device=inputs.device)
+        noise_in, noise_out = draw.abs().sqrt().copysign(draw).to(outputs.dtype).split(sizes)
         return torch.addcmul(outputs, self.deviation(inputs * noise_in), noise_out)
 
 
@@ -43,8 +48,7 @@ class Stream(nn.Module):
     def forward(self, features: Tensor, noise: bool) -> Tensor:
         if self.hidden is not None:
             features = _apply(self.hidden, features, noise).relu()
-        with torch.autocast(features.device.type, enabled=False):
-            return _apply(self.output, features.float(), noise)
+        return _apply(self.output, features.float(), noise)
 
 
 def _layer(inputs: int, outputs: int, settings: Settings, gain: float = 1.0) -> nn.Module:
@@ -59,61 +63,54 @@ def _apply(layer: nn.Module, inputs: Tensor, noise: bool) -> Tensor:
     return outputs
 
 
-def frame_mixture(motion_gain: float) -> Tensor | None:
-    """Row i makes input channel i from the frames: three magnified changes, then the newest frame.
-
-    It loses nothing. But what moves is a few pixels, whose gradient the still background otherwise drowns.
-    """
-    if not motion_gain:
-        return None
-    frames = torch.eye(STACK)
-    return torch.cat([motion_gain * frames.diff(dim=0), frames[-1:]])
+def take_changes(stacks: Tensor) -> Tensor:
+    """In place: each frame but the newest becomes itself less the next one."""
+    for frame in range(STACK - 1):
+        stacks[:, frame] -= stacks[:, frame + 1]
+    return stacks
 
 
-def mix_frames(observations: Tensor, mixture: Tensor) -> Tensor:
-    return torch.einsum("cf,nfhw->nchw", mixture, observations)
+class Prediction(NamedTuple):
+    features: Tensor
+    """The body's output, (N, features)."""
+    outputs: Any
+    """The head's: (N, actions), or (N, actions, outputs) if the objective asks for several."""
+    q: Tensor
+    """(N, actions)."""
 
 
 class QNetwork(nn.Module):
     """Maps floats in [0, 1], shaped (N, 4, 84, 84), to Q-values (N, actions)."""
 
-    support: Tensor
-    mixture: Tensor | None
+    gains: Tensor
 
-    def __init__(self, body: nn.Module, features: int, actions: int, settings: Settings) -> None:
+    def __init__(self, body: nn.Module, features: int, actions: int, settings: Settings, objective: Objective) -> None:
         super().__init__()
-        self.actions = actions
-        self.atoms = settings.atoms if settings.distributional else 1
-        self.body = body
-        self.advantage = Stream(features, actions * self.atoms, settings)
-        self.value = Stream(features, self.atoms, settings) if settings.dueling else None
-        support = torch.linspace(settings.value_min, settings.value_max, self.atoms)
-        self.register_buffer("support", support, persistent=False)
-        self.register_buffer("mixture", frame_mixture(settings.motion_gain), persistent=False)
+        self.actions, self.body, self.objective = actions, body, objective
+        self.advantage = Stream(features, actions * objective.outputs, settings)
+        self.value = Stream(features, objective.outputs, settings) if settings.dueling else None
+        # Motion loses nothing. But what moves is a few pixels, whose gradient the still background otherwise drowns.
+        self.motion = settings.motion_gain > 0
+        gains = [-settings.motion_gain or 1.0] * (STACK - 1) + [1.0]
+        self.register_buffer("gains", torch.tensor(gains).view(STACK, 1, 1), persistent=False)
 
     def forward(self, observations: Tensor) -> Tensor:
-        inputs = observations if self.mixture is None else mix_frames(observations, self.mixture)
-        return self.q_values(self.outputs(inputs, noise=False))
+        return self.predict(self.body(self.view(observations)).float(), noise=False).q
 
-    def outputs(self, inputs: Tensor, noise: bool) -> Tensor:
-        """From mixed frames to Q-values, or to logits (N, actions, atoms) under a distributional loss."""
-        features = self.body(inputs)
-        outputs: Tensor = self.advantage(features, noise).unflatten(1, (self.actions, self.atoms))
+    def view(self, observations: Tensor) -> Tensor:
+        """The body's input: a contiguous tensor of its own, which it may change."""
+        frames = observations.clone(memory_format=torch.contiguous_format)
+        return take_changes(frames).mul_(self.gains) if self.motion else frames
+
+    def predict(self, features: Tensor, noise: bool) -> Prediction:
+        outputs = self.objective.read(features, lambda inputs: self._head(inputs, noise), noise)
+        return Prediction(features, outputs, self.objective.q_values(outputs))
+
+    def _head(self, features: Tensor, noise: bool) -> Tensor:
+        outputs: Tensor = self.advantage(features, noise).unflatten(1, (self.actions, -1))
         if self.value is not None:  # Wang et al. 2016
             outputs = outputs - outputs.mean(1, keepdim=True) + self.value(features, noise)[:, None]
         return outputs.squeeze(2)
 
-    def q_values(self, outputs: Tensor) -> Tensor:
-        return outputs if self.atoms == 1 else (outputs.softmax(2) * self.support).sum(2)
-
-    def full_precision_layers(self) -> set[nn.Module]:
-        return {layer for stream in (self.advantage, self.value) if stream for layer in stream.output.modules()}
-
-
-def build_q_network(network: Network, shape: tuple[int, int, int], actions: int, settings: Settings) -> QNetwork:
-    """A fresh network, drawn from the global random generator. A factory's keeps its own weights."""
-    features = network.size(shape, actions).features
-    body = network.build(shape)
-    if not network.python:
-        initialise(body, settings.init)
-    return QNetwork(body, features, actions, settings)
+    def streams(self) -> list[Stream]:
+        return [stream for stream in (self.advantage, self.value) if stream]

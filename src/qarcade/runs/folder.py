@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from qarcade.config.run_config import FORMAT_VERSION, RunConfig
 from qarcade.errors import QarcadeError
+from qarcade.runs.migrations import migrated
 
 CONFIG = "config.json"
 SUMMARY = "summary.json"
@@ -65,12 +66,13 @@ class Run(os.PathLike[str]):
 
     @cached_property
     def config(self) -> RunConfig:
-        version = _read(self.path / CONFIG, _Versioned).format_version
-        if version != FORMAT_VERSION:
+        stored = _read(self.path / CONFIG, _Versioned)
+        version = stored.format_version
+        if not 1 <= version <= FORMAT_VERSION:
             raise QarcadeError(
-                f"{self.path} has format version {version}, and this qarcade reads {FORMAT_VERSION}. Upgrade qarcade."
+                f"{self.path} has format version {version}, and this reads 1 to {FORMAT_VERSION}. Upgrade qarcade."
             )
-        return _read(self.path / CONFIG, RunConfig)
+        return _read(self.path / CONFIG, RunConfig, json.dumps(migrated(stored.model_dump())))
 
     @property
     def summary(self) -> Summary | None:
@@ -88,7 +90,7 @@ class Run(os.PathLike[str]):
         return lines
 
 
-class _Versioned(BaseModel):
+class _Versioned(BaseModel, extra="allow"):
     format_version: int
 
 
@@ -105,9 +107,9 @@ def find_runs(folder: str | os.PathLike[str]) -> list[Run]:
     return [Run(config.parent) for config in configs if (config.parent / "episodes.jsonl").is_file()]
 
 
-def _read(path: Path, model: type[Model]) -> Model:
+def _read(path: Path, model: type[Model], content: str | None = None) -> Model:
     try:
-        return model.model_validate_json(path.read_bytes())
+        return model.model_validate_json(content or path.read_bytes())
     except ValidationError as error:
         problem = error.errors()[0]
         where = "".join(f"{part}: " for part in problem["loc"])

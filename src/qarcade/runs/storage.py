@@ -13,11 +13,15 @@ from qarcade.errors import QarcadeError
 from qarcade.runs.atomic import write_atomically
 
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str) -> None:
-    copies = {
+def cpu_copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], note: str) -> None:
+    copies = cpu_copies(tensors)
     write_atomically(path, safetensors.torch.save(copies, {"note": note, "crc32": _checksum(copies, note)}))
 
 

@@ -3,18 +3,23 @@
 import json
 import os
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from qarcade.accelerate import find_device
+from qarcade.accelerate import Engine, Hardware, find_device
+from qarcade.accelerate.hardware import default_fp32
+from qarcade.config.code import Factory, reopen_part
 from qarcade.config.settings import STACK
 from qarcade.emulators.screens import to_frame
 from qarcade.errors import QarcadeError
+from qarcade.learning.objectives import OBJECTIVES
+from qarcade.learning.parts import Parts
 from qarcade.networks import NetworkChoice, reopen_network
-from qarcade.networks.q_network import QNetwork, build_q_network
+from qarcade.networks.q_network import QNetwork
 from qarcade.runs.folder import BEST_WEIGHTS, LATEST_WEIGHTS, Run, run_or_bundled_agent
 from qarcade.runs.storage import load_tensors
 
@@ -22,7 +27,8 @@ from qarcade.runs.storage import load_tensors
 class Agent:
     """Plays greedily. `network` is an ordinary module, from floats in [0, 1] to Q-values."""
 
-    def __init__(self, run: Run, network: QNetwork, steps: int) -> None:
+    def __init__(self, run: Run, network: QNetwork, steps: int, parts: Parts) -> None:
+        self._parts = parts
         self.run, self.network, self.steps = run, network, steps
         self.config = run.config
         self._frames: deque[NDArray[np.uint8]] = deque(maxlen=STACK)
@@ -37,7 +43,7 @@ class Agent:
                 f"{tuple(stacks.shape)}. For a raw screen, use act_on_screen."
             )
         with torch.inference_mode():
-            batch = stacks.reshape(-1, *shape).to(self.network.support.device, torch.float32) / 255
+            batch = stacks.reshape(-1, *shape).to(self.network.gains.device, torch.float32) / 255
             q: NDArray[np.float32] = self.network(batch).cpu().numpy()
         return q if stacks.dim() == 4 else q[0]
 
@@ -62,13 +68,24 @@ class Agent:
     def reset(self) -> None:
         self._frames.clear()
 
+    def engine(self, hardware: Hardware) -> Engine:
+        """A network that is run as written gets bf16 only if it trained with it."""
+        bf16 = hardware.bf16 and (self._parts.rewritable or self.config.hardware.get("precision") == "bf16")
+        return self._parts.engine(self.network, replace(hardware, bf16=bf16))
+
 
 def load(
-    run: str | os.PathLike[str], *, net: NetworkChoice | None = None, best: bool = False, device: str = "cpu"
+    run: str | os.PathLike[str],
+    *,
+    net: NetworkChoice | None = None,
+    loss: str | Factory | None = None,
+    best: bool = False,
+    device: str = "cpu",
 ) -> Agent:
     """Open a run's latest weights, or those of its `best` periodic evaluation.
 
-    A run with a Python network needs that `net` again: nothing is imported on a run folder's word.
+    A run with a Python network needs that `net` again, and one whose own loss changes how Q is read needs that
+    `loss`: nothing is imported on a run folder's word.
     """
     folder = run_or_bundled_agent(run)
     config = folder.config
@@ -82,10 +99,19 @@ def load(
     misfit = QarcadeError(f"{path} does not fit the network that config.json describes.")
     if described.size(config.observation_shape, 1).parameters > sum(map(torch.numel, weights.values())):
         raise misfit  # before building it, as an edited description could be of any size
-    with torch.random.fork_rng([]):
-        network = build_q_network(described, config.observation_shape, len(config.actions), config.settings)
+    settings, own, stored = config.settings, {}, config.parts.get("loss")
+    if stored and loss is None and stored.get("reads_as") in OBJECTIVES:
+        settings = settings.model_copy(update={"loss": stored["reads_as"]})
+    elif stored or settings.loss not in OBJECTIVES:
+        own = {"loss": reopen_part("loss", stored or {}, loss)}
+    parts = Parts(described, len(config.actions), settings, own)
+    with torch.random.fork_rng([]), default_fp32():
+        network = parts.model()
+    if stored and not own:  # the layers of an auxiliary loss play no part in acting
+        kept = network.state_dict().keys()
+        weights = {name: part for name, part in weights.items() if name in kept or not name.startswith("objective.")}
     try:
         network.load_state_dict(weights)
     except RuntimeError:
         raise misfit from None
-    return Agent(folder, network.to(place, torch.float32).eval(), json.loads(note)["step"])
+    return Agent(folder, network.to(place).eval(), json.loads(note)["step"], parts)

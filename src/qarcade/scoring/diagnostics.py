@@ -8,26 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from qarcade.config.settings import RECORD_BYTES, STACK, Settings
-from qarcade.emulators.records import TIME_LIMIT, Records, as_bytes, empty_records, terminal_outcome
+from qarcade.emulators.records import TIME_LIMIT, Records, are_steps, as_bytes, empty_records, terminal_outcome
 from qarcade.emulators.source import PROBE, Rules, Source, independent_seeds
 from qarcade.learning.replay import Ring
 from qarcade.networks.q_network import QNetwork
+from qarcade.networks.toml import layers
 
 PROBE_STATES = 1024
 DORMANT_THRESHOLD = 0.025
 RANK_SHARE = 0.99
-ACTIVATIONS = (
-    nn.ReLU,
-    nn.ReLU6,
-    nn.LeakyReLU,
-    nn.ELU,
-    nn.SELU,
-    nn.GELU,
-    nn.SiLU,
-    nn.Mish,
-    nn.Tanh,
-    nn.Sigmoid,
-)
+ACTIVATIONS = (nn.ReLU6, nn.PReLU, *(getattr(nn, name) for name in layers.ACTIVATIONS.values()))
 _CHUNK = 128
 
 
@@ -60,36 +50,43 @@ def feature_rank(features: Tensor) -> int | None:
     return int((running < RANK_SHARE * running[-1]).sum()) + 1 if running[-1] > 0 else 0
 
 
+def _by_unit(output: Tensor, layer: nn.Module) -> Tensor:
+    """A column for each of the layer's units. Those of tokens come last, and those of images after the batch."""
+    linear = isinstance(layer, nn.Linear)
+    units, order = layer.out_features if linear else layer.out_channels, (-1, 1) if linear else (1, -1)
+    return output.movedim(next((axis for axis in order if output.shape[axis] == units), order[0]), -1).flatten(0, -2)
+
+
 class Examiner:
     """Runs a plain copy of the network on the fixed states, and remembers its last policy."""
 
     def __init__(self, model: QNetwork, states: Tensor, discount: float) -> None:
-        self.model, self.states, self._discount = model.eval(), states.to(model.support.device), discount
+        self.model, self.states, self._discount = model.eval(), states.to(model.gains.device), discount
         self._policy: Tensor | None = None
 
     def examine(self) -> dict[str, Any]:
         activity: dict[str, Tensor] = {}
         in_this_pass: dict[str, Tensor] = {}
-        features: list[Tensor] = []
-        weighted: list[str] = []  # the convolutions and linear layers so far in this pass
+        weighted: list[nn.Module] = []  # the convolutions and linear layers so far in this pass
 
         def watch(module: nn.Module, _inputs: Any, output: Tensor) -> None:
-            if module is self.model.body:
-                features.append(output)
-            if isinstance(module, nn.Conv2d | nn.Linear):
-                weighted.append(f"{'conv' if isinstance(module, nn.Conv2d) else 'fc'}{len(weighted) + 1}")
-            # A network that calls its activations as functions shows only its output.
-            elif isinstance(module, ACTIVATIONS) or (module is self.model.body and not in_this_pass):
-                name = weighted[-1] if weighted and module is not self.model.body else "features"
-                in_this_pass.setdefault(name, output.abs().mean([0, *range(2, output.dim())]))
+            if not isinstance(module, ACTIVATIONS):
+                weighted.append(module)
+            elif weighted and output.dim() > 1:
+                name = f"{'fc' if isinstance(weighted[-1], nn.Linear) else 'conv'}{len(weighted)}"
+                in_this_pass.setdefault(name, _by_unit(output, weighted[-1]).abs().mean(0))
 
-        hooks = [module.register_forward_hook(watch) for module in self.model.body.modules()]
-        q_parts = []
+        watched = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, *ACTIVATIONS)
+        hooks = [part.register_forward_hook(watch) for part in self.model.body.modules() if isinstance(part, watched)]
+        q_parts, features = [], []
         for chunk in self.states.split(_CHUNK):
             weighted.clear()
             in_this_pass.clear()
-            q_parts.append(self.model(chunk / 255))
-            activity = {name: activity.get(name, 0) + per_unit for name, per_unit in in_this_pass.items()}
+            features.append(self.model.eval().body(self.model.view(chunk / 255)).float())
+            q_parts.append(self.model.predict(features[-1], noise=False).q)
+            # A network that calls its activations as functions shows only its output.
+            shown = in_this_pass or {"features": features[-1].abs().mean(0)}
+            activity = {name: activity.get(name, 0) + per_unit for name, per_unit in shown.items()}
         for hook in hooks:
             hook.remove()
 
@@ -124,7 +121,7 @@ class Overestimation:
 
     def observed(self, records: Records) -> None:
         settings = self._settings
-        self._reach = 1 + settings.discount * self._reach
+        self._reach = are_steps(records) * (1 + settings.discount * self._reach)
         self._excess -= self._reach * (np.sign(records["reward"]) if settings.clip_rewards else records["reward"])
         terminal = records["outcome"] >= terminal_outcome(settings.life_ends_return)
         if (over := terminal | (records["outcome"] == TIME_LIMIT)).any():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qarcade.accelerate import Engine, Hardware, choose_hardware
+from qarcade.config.code import Factory
 from qarcade.config.protocols import Protocol, find_protocol
 from qarcade.config.run_config import RunConfig, check_seed
 from qarcade.config.settings import MAX_EPISODES
@@ -96,6 +97,7 @@ def evaluate(
     seed: int = 0,
     best: bool = False,
     net: NetworkChoice | None = None,
+    loss: str | Factory | None = None,
     env: EnvOrFactory | None = None,
     device: str | None = None,
     progress: Callable[[int], None] = lambda games_over: None,
@@ -105,9 +107,9 @@ def evaluate(
     if not 1 <= episodes <= MAX_EPISODES:
         raise QarcadeError(f"episodes = {episodes}: should be from 1 to {MAX_EPISODES:,}.")
     seeds = independent_seeds(episodes, SCORING, check_seed(seed))
-    agent = load(run, net=net, best=best)
+    agent = load(run, net=net, loss=loss, best=best)
     source = reopen_source(agent.config, env)
     hardware = choose_hardware(device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"}))
     light = agent.config.macs < EMULATOR_STEP_MACS  # more threads would only spin on the emulators' cores
     with hardware.tuned(seed, threads=1 if light else None):
-        return play_games(Engine(agent.network, hardware), hardware, source, chosen, seeds, progress)
+        return play_games(agent.engine(hardware), hardware, source, chosen, seeds, progress)

@@ -57,6 +57,9 @@ def _change(job: Job, run: Run) -> str | None:
     for key, stored in config.settings:
         if key not in ("steps", *OPERATIONAL_KEYS) and stored != (asked := getattr(job.settings, key)):
             return f"was trained with {key} = {stored}, and the study now has {asked}"
+    for key, (address, description) in job.parts.items():
+        if not description.items() <= config.parts[key].items():
+            return f"was trained with an earlier version of {address}"
     if summary and summary.steps > job.settings.steps:
         return f"is already at step {summary.steps:,}, and the study now ends at {job.settings.steps:,}"
     return None

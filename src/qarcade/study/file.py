@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from qarcade.config.code import anchored, with_anchored_parts
 from qarcade.config.counts import parse_count
 from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml
 from qarcade.config.recipe import BUILTIN_RECIPES, Recipe, load_recipe
@@ -15,7 +16,7 @@ from qarcade.config.settings import Settings
 from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.errors import QarcadeError, Say, unknown_name
 from qarcade.networks import Network, resolve_network
-from qarcade.networks.resolve import BUILTIN_NETWORKS, split_factory
+from qarcade.networks.resolve import BUILTIN_NETWORKS
 
 BUILTIN_STUDIES = Path(__file__).parent / "builtin"
 MAX_RUNS = 10_000
@@ -62,7 +63,9 @@ def study_names() -> list[str]:
 
 def load_study(name: str | Path, say: Say) -> Study:
     file = read_toml(find_toml("study", name, BUILTIN_STUDIES))
-    settings = {key: value for key, value in file.data.items() if key not in STUDY_KEYS}
+    settings = with_anchored_parts(
+        {key: file.data[key] for key in file.data if key not in STUDY_KEYS}, file.path.parent
+    )
     for key, value in settings.items():
         if isinstance(value, dict):
             raise file.error(f"a study has no [{key}] table. Write each setting on its own line.", key)
@@ -122,8 +125,8 @@ def check_size(file: TomlFile, lists: Sequence[Sequence[object]]) -> None:
 
 def find_entrant(spelling: str, base: Path | None) -> Entrant:
     network = resolve_network(spelling, base)
-    if factory := split_factory(spelling):
-        address = f"{((base or Path()) / Path(factory[0]).expanduser()).resolve()}:{factory[1]}"
+    if network.code:
+        address = anchored(spelling, base)
     else:
         address = _address(find_toml("network", spelling, BUILTIN_NETWORKS, base), BUILTIN_NETWORKS)
     return Entrant(network, address, spelling)
@@ -179,7 +182,11 @@ def _read_entrant(file: TomlFile, index: int, entry: object) -> Entrant:
                 raise QarcadeError(unknown_name("setting", key, Settings.model_fields))
             if isinstance(file.data.get(key), list):
                 raise QarcadeError(f"the study varies {key}, so {spelling} cannot have its own.")
-        return replace(find_entrant(spelling, file.path.parent), own_settings=own, index=index)
+        return replace(
+            find_entrant(spelling, file.path.parent),
+            own_settings=with_anchored_parts(own, file.path.parent),
+            index=index,
+        )
 
 
 def _chosen_entrant(study: Study, spelling: str) -> Entrant:

@@ -8,6 +8,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 import qarcade
+from qarcade.config.code import find_code
 from qarcade.config.settings import OPERATIONAL_KEYS, Settings
 from qarcade.config.sizing import Memory, estimate_memory
 from qarcade.errors import QarcadeError
@@ -34,6 +35,8 @@ class Job:
     settings: Settings
     automatic_envs: bool
     size: Size
+    parts: dict[str, tuple[str, dict[str, Any]]]
+    """The address and description of each part that is the user's own."""
 
     @property
     def arm(self) -> str:
@@ -55,9 +58,10 @@ class Job:
 
 def run_job(job: Job, device: str, threads: int) -> None:
     """Train, or resume if the folder already holds a run."""
-    if resolve_network(job.net).description != job.network:
-        raise QarcadeError(f"{job.net} has changed since the study started.")
-    settings = job.settings.model_dump() | {"threads": threads}
+    changed = [address for address, description in job.parts.values() if find_code(address).description != description]
+    if changed or resolve_network(job.net).description != job.network:
+        raise QarcadeError(f"{next(iter(changed), job.net)} has changed since the study started.")
+    settings = job.settings.model_dump() | {"threads": threads} | {key: part[0] for key, part in job.parts.items()}
     if not (job.folder / CONFIG).exists():
         qarcade.train(
             job.game, net=job.net, recipe=job.recipe, seed=job.seed, device=device, out=job.folder, set=settings
@@ -66,5 +70,5 @@ def run_job(job: Job, device: str, threads: int) -> None:
     # The process that this one replaces may still be saving. If it goes on, resume says so.
     with suppress(Timeout), FileLock(job.folder / LOCK, timeout=HANDOVER_SECONDS):
         pass
-    changeable = {key: settings[key] for key in ("steps", *OPERATIONAL_KEYS)}
+    changeable = {key: settings[key] for key in ("steps", *OPERATIONAL_KEYS, *job.parts)}
     qarcade.resume(job.folder, net=job.net, device=device, set=changeable)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qarcade.config.code import Code
 from qarcade.config.files import read_toml
-from qarcade.config.recipe import Recipe, load_recipe
+from qarcade.config.recipe import Recipe, default_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, SettingError, Settings
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
@@ -17,8 +18,7 @@ from qarcade.networks import Size
 from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
-# A period beyond any run leaves the evaluation at the last step, and stays the same when a run is extended.
-FINAL_EVALUATION = {"eval_every": 10**9, "eval_episodes": 30}
+FINAL_EVALUATION = {"final_eval": True, "eval_episodes": 30}
 MOST_ACTIONS = 18
 MAX_NAME_BYTES = 120
 
@@ -33,14 +33,14 @@ class Variant:
     settings: Settings
     automatic_envs: bool
     size: Size
+    own: dict[str, Code]
 
 
 def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, say: Say) -> list[Job]:
     """Seed by seed, so that a study cut short is still balanced."""
     check_size(study.file, [study.games, study.nets, study.recipes, study.seeds, *study.varied.values()])
     if not study.recipes:
-        study = replace(study, recipes=[load_recipe("fast" if gpu else "laptop")])
-        say(f"No recipe given: taking {study.recipes[0].name}, the default on a {'GPU' if gpu else 'CPU'}.")
+        study = replace(study, recipes=[default_recipe(gpu, say)])
     _refuse_twins(study, "games", study.games)
     _refuse_twins(study, "nets", [entrant.network.name for entrant in study.nets])
     _refuse_twins(study, "recipes", [recipe.name for recipe in study.recipes])
@@ -59,12 +59,15 @@ def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, sa
             settings=arm.settings,
             automatic_envs=arm.automatic_envs,
             size=arm.size,
+            parts={key: (code.address, code.description) for key, code in arm.own.items()},
         )
         for seed, game, arm in itertools.product(study.seeds, study.games, arms)
     ]
 
 
 def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Variant]:
+    if any(map(callable, overrides.values())):
+        raise QarcadeError("A study's runs are processes of their own, so name your code as FILE.py:NAME.")
     varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
     sizes: dict[str, Size] = {}
     for recipe in study.recipes:
@@ -76,7 +79,9 @@ def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Varian
             for values in itertools.product(*varied.values()):
                 point = dict(zip(varied, values, strict=True))
                 try:
-                    asked = recipe.with_overrides(evaluation | study.common | entrant.own_settings | point | overrides)
+                    asked, own = recipe.with_own_parts(
+                        evaluation | study.common | entrant.own_settings | point | overrides
+                    )
                     settings = fit_settings(asked, gpu)
                 except SettingError as error:
                     raise _located(error, study, entrant, recipe, overrides) from None
@@ -84,7 +89,7 @@ def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Varian
                 _refuse_repeat(study, point, taken)
                 label = ",".join([entrant.network.name, *(f"{key}={value}" for key, value in point.items())])
                 name = f"{_folder_name(recipe.name)}/{_folder_name(label)}"
-                yield Variant(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address])
+                yield Variant(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address], own)
 
 
 def _evaluation_left_open(recipe: Recipe) -> dict[str, int]:

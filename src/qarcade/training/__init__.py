@@ -1,4 +1,4 @@
-"""Training. `planning` checks a request, `loop` trains and `monitor` records."""
+"""Training. `planning` checks a request, `session` sets it up and `loop` trains."""
 
 from qarcade.training.interrupts import Interrupted
 from qarcade.training.progress import Progress

@@ -2,11 +2,30 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 from qarcade.config.run_config import RunConfig
 from qarcade.runs.checkpoint import Counters
 
 SPEED_WINDOW = 20  # readings
+
+Method = Callable[..., None]
+
+
+def timed(phase: str) -> Callable[[Method], Method]:
+    """Book a method's time under `phase`, on its owner's `clock`."""
+
+    def decorate(method: Method) -> Method:
+        @wraps(method)
+        def booked(owner: Any, *arguments: Any, **keywords: Any) -> None:
+            method(owner, *arguments, **keywords)
+            owner.clock.lap(phase)
+
+        return booked
+
+    return decorate
 
 
 class Clock:
@@ -15,30 +34,29 @@ class Clock:
     def __init__(self, config: RunConfig, counters: Counters, started: float) -> None:
         self._config, self._counters = config, counters
         self._origin = started - counters.seconds
-        self._lap_started = time.monotonic()
+        self._lap_started: float | None = None
+        self._earliest_timed = config.settings.warmup_steps + config.settings.update_every
         self._resumed_share, self._resumed_progress = self.share_done(), counters.progress
         self._readings: deque[tuple[float, int]] = deque(maxlen=SPEED_WINDOW)
-
-    def start_playing(self) -> None:
-        self._lap_started = time.monotonic()
-        self._readings.append((self._lap_started, self._counters.steps))
 
     def seconds(self) -> float:
         return round(time.monotonic() - self._origin, 3)
 
     def lap(self, phase: str) -> None:
-        """Book the time since the last lap under `phase`."""
+        """Book the time since the last lap under `phase`. The first lap starts the clock."""
         counters, now = self._counters, time.monotonic()
-        elapsed, self._lap_started = now - self._lap_started, now
+        if self._lap_started is None:
+            self._readings.append((now, counters.steps))
+        elapsed, self._lap_started = now - (self._lap_started or now), now
         counters.playing_seconds += elapsed
         self._advance_progress()
         if counters.timed_steps:
             counters.seconds_by_phase[phase] = counters.seconds_by_phase.get(phase, 0.0) + elapsed
 
-    def count(self, steps: int, warmed_up: bool) -> None:
+    def count(self, steps: int) -> None:
         counters = self._counters
+        counters.timed_steps += steps * (counters.steps >= self._earliest_timed)
         counters.steps += steps
-        counters.timed_steps += steps * warmed_up
         self._advance_progress()
 
     def _advance_progress(self) -> None:

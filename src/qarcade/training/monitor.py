@@ -1,27 +1,20 @@
-"""What a run records as it goes: games, metrics, diagnostics and evaluations. None of it alters the run."""
+"""What a run records as it goes: metrics, diagnostics and evaluations. None of it alters the run."""
 
-import math
-import statistics
 import time
-from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from qarcade.accelerate import Engine
 from qarcade.config.counts import format_count
 from qarcade.config.protocols import PROTOCOLS
-from qarcade.emulators.records import Records
-from qarcade.emulators.scoreboard import Scoreboard
-from qarcade.emulators.source import PERIODIC_SCORING, Pool, independent_seeds
-from qarcade.errors import QarcadeError
+from qarcade.emulators.source import PERIODIC_SCORING, independent_seeds
 from qarcade.learning import schedules
 from qarcade.learning.learner import Learner
 from qarcade.runs.checkpoint import Counters
-from qarcade.runs.folder import RECENT_GAMES, Log, Summary
+from qarcade.runs.folder import Log, Summary
 from qarcade.runs.writer import RunWriter
-from qarcade.scoring.diagnostics import Examiner, Overestimation, take_overestimation
+from qarcade.scoring.diagnostics import Examiner, take_overestimation
 from qarcade.scoring.evaluation import play_games
 from qarcade.scoring.published import baselines
 from qarcade.terminal import Display
@@ -29,63 +22,39 @@ from qarcade.training.clock import Clock
 from qarcade.training.interrupts import Interrupts
 from qarcade.training.planning import Plan
 from qarcade.training.progress import Progress
+from qarcade.training.tally import Tally
 
 PROGRESS_SECONDS = 0.5
 HELD_OUT_EVERY = 8  # of the probe states
 
 
+@dataclass
 class Monitor:
-    def __init__(
-        self,
-        plan: Plan,
-        writer: RunWriter,
-        counters: Counters,
-        clock: Clock,
-        pools: list[Pool],
-        learner: Learner,
-        examiner: Examiner,
-        display: Display,
-        callback: Callable[[Progress], object] | None,
-    ) -> None:
-        self._plan, self._writer, self._counters, self._clock = plan, writer, counters, clock
-        self._learner, self._display, self._callback = learner, display, callback
-        self._settings = settings = plan.config.settings
-        self._examiner = examiner
-        self._held_out = examiner.states[::HELD_OUT_EVERY].contiguous()
-        self._scoreboards = [Scoreboard(pool.size) for pool in pools]
-        self._overestimation = [Overestimation(pool.size, settings) for pool in pools]
-        self._recent = deque((game["score"] for game in writer.run.log("episodes")), maxlen=RECENT_GAMES)
-        self._window_reward, self._window_steps, self._window_seconds = (
-            0.0,
-            counters.steps,
-            counters.playing_seconds,
-        )
-        self._reported = 0.0
+    _plan: Plan
+    _writer: RunWriter
+    _counters: Counters
+    _clock: Clock
+    _tally: Tally
+    _learner: Learner
+    _examiner: Examiner
+    _interrupts: Interrupts
+    _display: Display
+    _callback: Callable[[Progress], object] | None
 
+    def __post_init__(self) -> None:
+        config, speed = self._plan.config, self._plan.hardware.rough_speed
+        self._settings = config.settings
+        self._held_out = self._examiner.states[::HELD_OUT_EVERY].contiguous()
+        self._window, self._reported = self._mark(), 0.0
         # About 200 lines of metrics and 20 of diagnostics, but never so often that they slow the run.
-        shortest = 10_000 if plan.hardware.gpu else 1_000
-        length = plan.config.minutes * 150 * shortest if plan.config.minutes else settings.steps
-        self._metrics_every = int(min(max(length // 200, shortest), 250_000))
-        self._diagnostics_every = int(max(length // 20, 40_000 if plan.hardware.gpu else 20_000))
+        length = config.minutes * 60 * speed if config.minutes else config.settings.steps
+        self._metrics_every = int(min(max(length // 200, 0.4 * speed), 250_000))
+        self._diagnostics_every = int(max(length // 20, 20_000, 1.6 * speed))
 
-    def played(self, pool: int, records: Records, steps_before: int) -> None:
-        self._window_reward += float(records["reward"].sum())
-        if self._settings.diagnostics:
-            self._overestimation[pool].observed(records)
-        for place, game in self._scoreboards[pool].add(records).items():
-            if not math.isfinite(game.score):
-                raise QarcadeError(f"The environment gave a reward that is not finite, at step {self._counters.steps}.")
-            self._recent.append(game.score)
-            line = {"step": steps_before + place + 1, "score": game.score, "length": game.length}
-            self._writer.log("episodes", self._stamp() | line)
-
-    def predicted(self, pool: int, q: NDArray[np.float32]) -> None:
-        if self._settings.diagnostics:
-            self._overestimation[pool].predicted(q)
-
-    def record(self, interrupts: Interrupts, final: bool = False) -> bool:
+    def record(self, final: bool) -> bool:
         """Write whatever is due, and say whether these are the best weights so far."""
         settings, new_best = self._settings, False
+        self._interrupts.check()
         if window_over := self._due("metrics", self._metrics_every, final):
             self._log("metrics", self._metrics())
         if window_over or final or time.monotonic() - self._reported >= PROGRESS_SECONDS:
@@ -95,22 +64,14 @@ class Monitor:
             self._examiner.model.load_state_dict(self._learner.online.state())
             with self._plan.hardware.own_randomness():
                 symptoms = self._examiner.examine()
-            self._log("diagnostics", symptoms | {"overestimation": take_overestimation(self._overestimation)})
+            self._log("diagnostics", symptoms | {"overestimation": take_overestimation(self._tally.overestimation)})
             self._clock.lap("diagnostics")
-        if settings.eval_every and self._due("evals", settings.eval_every, final):
+        if (settings.eval_every or settings.final_eval) and self._due("evals", settings.eval_every, final):
             try:
-                new_best = self._evaluate(interrupts)
+                new_best = self._evaluate()
             finally:
                 self._clock.lap("evaluation")
         return new_best
-
-    def refuse_non_finite(self, *values: object) -> None:
-        numbers = (value for value in values if isinstance(value, float))
-        if not (all(map(math.isfinite, numbers)) and self._learner.online.weights.isfinite().all()):
-            raise QarcadeError(
-                f"The loss or the weights stopped being finite by step {self._counters.steps:,}. Any earlier "
-                "checkpoint is kept. Try a lower learning_rate, or set max_grad_norm."
-            )
 
     def summary(self, finished: bool, error: str | None = None) -> Summary:
         return Summary(
@@ -120,7 +81,7 @@ class Monitor:
             target_syncs=schedules.target_syncs(self._settings, self._learner.updates),
             seconds=self._clock.seconds(),
             steps_per_second=self._clock.steps_per_second(),
-            score=self._score(),
+            score=self._tally.score(),
             error=error,
             seconds_by_phase=self._counters.seconds_by_phase,
         )
@@ -129,64 +90,54 @@ class Monitor:
         last, steps = self._counters.last_logged.get(log, 0), self._counters.steps
         return last < steps if final else schedules.crossed(period, last, steps)
 
-    def _stamp(self) -> dict[str, Any]:
-        return {"step": self._counters.steps, "seconds": self._clock.seconds()}
-
     def _log(self, log: Log, values: dict[str, Any]) -> None:
-        self.refuse_non_finite(*values.values())
+        self._learner.refuse_non_finite(self._counters.steps, *values.values())
         steps = self._counters.last_logged[log] = self._counters.steps
-        self._writer.log(log, self._stamp() | values)
+        self._writer.log(log, {"step": steps, "seconds": self._clock.seconds()} | values)
         scalars = {f"{log}/{name}": value for name, value in values.items() if isinstance(value, int | float)}
         scalars |= {f"dormant/{layer}": share for layer, share in values.get("dormant", {}).items()}
         self._writer.events.add(steps, scalars)
 
-    def _score(self) -> float | None:
-        return statistics.fmean(self._recent) if self._recent else None
+    def _observed(self, engine: Engine) -> Engine:
+        """A network that may count its calls is watched through a copy."""
+        if engine.batch_blind:
+            return engine
+        self._examiner.model.load_state_dict(engine.state())
+        return Engine(self._examiner.model, self._plan.hardware)
+
+    def _mark(self) -> tuple[float, int, float]:
+        return self._tally.reward, self._counters.steps, self._counters.playing_seconds
 
     def _metrics(self) -> dict[str, Any]:
-        counters = self._counters
-        steps, seconds = counters.steps - self._window_steps, counters.playing_seconds - self._window_seconds
+        counters, before, self._window = self._counters, self._window, self._mark()
+        reward, steps, seconds = (now - then for now, then in zip(self._window, before, strict=True))
         with self._plan.hardware.own_randomness():
-            held_out_q = self._learner.online.q_values(self._held_out)
-        metrics = {
+            held_out_q = self._observed(self._learner.online).q_values(self._held_out)
+        return {
             "updates": self._learner.updates,
-            "score": self._score(),
+            "score": self._tally.score(),
             **self._learner.take_statistics(),
             "max_q": held_out_q.amax(1).mean().item(),
-            "reward_per_step": self._window_reward / steps if steps else None,
+            "reward_per_step": reward / steps if steps else None,
             "epsilon": schedules.epsilon(self._settings, counters.steps),
             "learning_rate": schedules.learning_rate(self._settings, counters.progress),
             "steps_per_second": steps / seconds if steps and seconds else None,
         }
-        self._window_reward, self._window_steps, self._window_seconds = (
-            0.0,
-            counters.steps,
-            counters.playing_seconds,
-        )
-        return metrics
 
-    def _evaluate(self, interrupts: Interrupts) -> bool:
+    def _evaluate(self) -> bool:
         plan, settings, counters = self._plan, self._settings, self._counters
         seeds = independent_seeds(settings.eval_episodes, PERIODIC_SCORING, plan.config.seed, counters.steps)
         protocol = PROTOCOLS[settings.eval_protocol]
         with plan.hardware.own_randomness():
             result = play_games(
-                self._learner.player,
+                self._observed(self._learner.player),
                 plan.hardware,
                 plan.source,
                 protocol,
                 seeds,
-                lambda _: interrupts.check(),
+                lambda _: self._interrupts.check(),
             )
-        self._log(
-            "evals",
-            {
-                "protocol": protocol.name,
-                "mean": result.mean,
-                "scores": result.scores,
-                "capped": result.capped,
-            },
-        )
+        self._log("evals", {"mean": result.mean, **vars(result)})
         self._display.say(
             f"Step {format_count(counters.steps)}: {result.mean:,.1f} over {len(seeds)} games under the "
             f"{protocol.name} protocol ({baselines(plan.config.game, protocol.name)})"
@@ -203,8 +154,8 @@ class Monitor:
             steps=self._counters.steps,
             updates=self._learner.updates,
             share_done=self._clock.share_done(),
-            score=self._score(),
-            games=len(self._recent),
+            score=self._tally.score(),
+            games=len(self._tally.recent),
             epsilon=schedules.epsilon(self._settings, self._counters.steps),
             steps_per_second=speed,
             seconds=self._clock.seconds(),

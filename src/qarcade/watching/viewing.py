@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from qarcade.accelerate import Engine, choose_hardware
+from qarcade.config.code import Factory
 from qarcade.config.protocols import find_protocol
 from qarcade.config.run_config import check_seed
 from qarcade.emulators.colour import STEPS_PER_SECOND, ColourGame, Picture
@@ -46,40 +47,16 @@ class Watched:
         return self.length / STEPS_PER_SECOND
 
 
-def record(
-    run: str | os.PathLike[str],
-    video: str | os.PathLike[str],
-    *,
-    protocol: str = "nature",
-    start: float = 0.0,
-    seconds: float | None = None,
-    saliency: bool = False,
-    seed: int = 0,
-    best: bool = False,
-    net: NetworkChoice | None = None,
-    progress: OnStep | None = None,
-) -> Watched:
+def record(run: str | os.PathLike[str], video: str | os.PathLike[str], **options: Any) -> Watched:
     """Write one game as an MP4 or a GIF: all of it, or `seconds` of game time from `start`."""
     path = Path(video).expanduser()
     check_video_path(path)
-    return _watch(run, partial(write_video, path), protocol, start, seconds, saliency, seed, best, net, progress)
+    return _watch(run, partial(write_video, path), **options)
 
 
-def show(
-    run: str | os.PathLike[str],
-    *,
-    protocol: str = "nature",
-    start: float = 0.0,
-    seconds: float | None = None,
-    saliency: bool = False,
-    seed: int = 0,
-    best: bool = False,
-    net: NetworkChoice | None = None,
-    progress: OnStep | None = None,
-) -> Watched:
+def show(run: str | os.PathLike[str], **options: Any) -> Watched:
     """Play what `record` would write in a window, until it ends or the window is closed."""
-    window = partial(show_pictures, f"qarcade: {run}")
-    return _watch(run, window, protocol, start, seconds, saliency, seed, best, net, progress)
+    return _watch(run, partial(show_pictures, f"qarcade: {run}"), **options)
 
 
 def default_video(run: str | os.PathLike[str]) -> Path:
@@ -92,14 +69,16 @@ def default_video(run: str | os.PathLike[str]) -> Path:
 def _watch(
     run: str | os.PathLike[str],
     consume: Callable[[Iterator[Picture]], None],
-    protocol: str,
-    start: float,
-    seconds: float | None,
-    saliency: bool,
-    seed: int,
-    best: bool,
-    net: NetworkChoice | None,
-    progress: OnStep | None,
+    *,
+    protocol: str = "nature",
+    start: float = 0.0,
+    seconds: float | None = None,
+    saliency: bool = False,
+    seed: int = 0,
+    best: bool = False,
+    net: NetworkChoice | None = None,
+    loss: str | Factory | None = None,
+    progress: OnStep | None = None,
 ) -> Watched:
     rules = find_protocol(protocol)
     skipped, last = _step_range(start, seconds)
@@ -109,7 +88,7 @@ def _watch(
         raise QarcadeError(
             f"Only Atari games can be watched, and this run played the Gymnasium environment {config.game}."
         )
-    agent = load(run, net=net, best=best)
+    agent = load(run, net=net, loss=loss, best=best)
     game = ColourGame(resolve_game(config.game), config.settings.full_action_space, rules, game_seed)
     if len(game.actions) != len(config.actions):
         raise QarcadeError(f"{config.game} has {len(game.actions)} actions, and the agent {len(config.actions)}.")
@@ -135,7 +114,7 @@ def _watch(
     threads = SALIENCY_THREADS if saliency else 1  # one stack at a time gains nothing from more
     hardware = choose_hardware("cpu", config.settings.model_copy(update={"threads": threads, "precision": "auto"}))
     with hardware.tuned(seed):
-        consume(pictures(Engine(agent.network, hardware)))
+        consume(pictures(agent.engine(hardware)))
     return Watched(
         rules.name, game.score, game.length, "game over" if game.over else "capped" if game.capped else "stopped"
     )

@@ -1,11 +1,16 @@
 """Running a Python network once, to check its output and to measure its layers."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils import parametrize
+from torch.utils.flop_counter import FlopCounterMode
 
 from qarcade.errors import QarcadeError
 from qarcade.networks.network import Shape, Stage
@@ -13,19 +18,45 @@ from qarcade.networks.view import View, kernel_span
 
 BATCH = 2
 
+_aten = torch.ops.aten
+# Operations, two for each multiply-add, of the products that PyTorch's counter leaves out. Arguments are shapes.
+_PRODUCTS = {
+    **dict.fromkeys([_aten.mv, _aten.dot, _aten.vdot], lambda first, *_, **__: 2 * math.prod(first)),
+    **dict.fromkeys([_aten.addmv, _aten.addmv_], lambda _, first, *rest, **__: 2 * math.prod(first)),
+    **dict.fromkeys(
+        [_aten.addbmm, _aten.addmm_, _aten.baddbmm_], lambda _, first, second, **__: 2 * math.prod(first) * second[-1]
+    ),
+    _aten._trilinear: lambda first, weight, *_, **__: 2 * first[0] * math.prod(weight),
+    **dict.fromkeys(
+        [_aten._cdist_forward, _aten._euclidean_dist], lambda first, *_, out_shape: 2 * math.prod(out_shape) * first[-1]
+    ),
+}
 
-def probe(module: nn.Module, observation_shape: Shape) -> list[Stage]:
-    """A stage for each call of an innermost module. This also gives lazy modules their weights."""
+
+@contextmanager
+def unfused() -> Iterator[None]:
+    """Attention and recurrent layers as their separate products, which their fused kernels would hide."""
+    with ExitStack() as stack:
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        stack.callback(setattr, torch.backends.mkldnn, "enabled", torch.backends.mkldnn.enabled)
+        torch.backends.mha.set_fastpath_enabled(False)
+        torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+        yield
+
+
+def measure(module: nn.Module, observation_shape: Shape) -> list[Stage]:
+    """A stage for each call of a layer, and for the products between layers. `module` is used up."""
     observations = torch.zeros(BATCH, *observation_shape)
-    recorder = _Recorder(observations)
-    modes = {part: part.training for part in module.modules()}
-    hooks = [part.register_forward_hook(recorder) for part in modes if _is_layer(part)]
-    with torch.no_grad():
+    counter = FlopCounterMode(display=False, custom_mapping=_PRODUCTS)
+    recorder = _Recorder(observations, counter)
+    for layer in set(_layers(module)):
+        layer.register_forward_pre_hook(recorder.before)
+        layer.register_forward_hook(recorder.after)
+    for weight in module.parameters():
+        weight.requires_grad_(False)  # the counter would follow their gradients
+    with torch.no_grad(), unfused(), counter:
         features = module.eval()(observations)
-    for hook in hooks:
-        hook.remove()
-    for part, training in modes.items():
-        part.training = training
 
     if not isinstance(features, Tensor):
         raise QarcadeError(f"the network returned {type(features).__name__}. Return one tensor of features.")
@@ -38,16 +69,20 @@ def probe(module: nn.Module, observation_shape: Shape) -> list[Stage]:
         raise QarcadeError(f"the network returned {features.dtype} features. Return floating-point ones.")
 
     stages, output = recorder.stages, (features.shape[1],)
-    unseen = recorder.count_new_parameters(module)
-    if unseen or not stages or stages[-1].output != output:
-        stages.append(Stage("other", stages[-1].output if stages else observation_shape, output, unseen))
+    parameters, macs = recorder.count_new_parameters(module), recorder.count_new_macs()
+    if parameters or macs or not stages or stages[-1].output != output:
+        stages.append(Stage("other", stages[-1].output if stages else observation_shape, output, parameters, macs))
     return stages
 
 
-def _is_layer(module: nn.Module) -> bool:
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
     if isinstance(module, torch.jit.ScriptModule):  # these take no hooks
-        return False
-    return isinstance(module, nn.Conv2d | nn.Linear) or not list(module.children())
+        return
+    if isinstance(module, nn.MultiheadAttention) or parametrize.is_parametrized(module) or not list(module.children()):
+        yield module
+    else:
+        for child in module.children():
+            yield from _layers(child)
 
 
 def _pair(value: Any) -> Shape:
@@ -55,9 +90,10 @@ def _pair(value: Any) -> Shape:
 
 
 class _Recorder:
-    """A forward hook. Receptive fields are followed for as long as tensors pass straight between modules."""
+    """Forward hooks. Receptive fields are followed for as long as tensors pass straight between modules."""
 
-    def __init__(self, observations: Tensor) -> None:
+    def __init__(self, observations: Tensor, counter: FlopCounterMode) -> None:
+        self._counter, self._macs = counter, 0
         self.stages: list[Stage] = []
         self._counted: set[Tensor] = set()
         self._views = {observations: View(tuple(observations.shape[2:]))}
@@ -68,13 +104,21 @@ class _Recorder:
         self._counted |= new
         return sum(parameter.numel() for parameter in new)
 
-    def __call__(self, module: nn.Module, inputs: tuple[Any, ...], output: object) -> None:
+    def count_new_macs(self) -> int:
+        before, self._macs = self._macs, self._counter.get_total_flops() // (2 * BATCH)
+        return self._macs - before
+
+    def before(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        if inputs and isinstance(inputs[0], Tensor) and (macs := self.count_new_macs()):
+            shape = tuple(inputs[0].shape[1:])
+            self.stages.append(Stage("functions", self.stages[-1].output if self.stages else shape, shape, macs=macs))
+
+    def after(self, module: nn.Module, inputs: tuple[Any, ...], output: object) -> None:
+        output = output[0] if isinstance(output, tuple) and output else output  # as of attention and recurrent layers
         if not (inputs and isinstance(inputs[0], Tensor) and isinstance(output, Tensor)):
             return
         before, after = tuple(inputs[0].shape[1:]), tuple(output.shape[1:])
-        stage = Stage(type(module).__name__, before, after, self.count_new_parameters(module))
-        if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear):
-            stage = replace(stage, macs=math.prod(module.weight.shape[1:]) * output.numel() // BATCH)
+        stage = Stage(type(module).__name__, before, after, self.count_new_parameters(module), self.count_new_macs())
 
         view = self._views.get(inputs[0])
         if isinstance(module, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d):

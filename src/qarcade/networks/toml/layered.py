@@ -20,8 +20,6 @@ FILE_KEYS = ("description", "layers")
 
 
 class LayeredNetwork(Network):
-    python = False
-
     def __init__(self, name: str, entries: object, file: TomlFile | None = None) -> None:
         self.name = name
         self._file = file

@@ -47,6 +47,7 @@ class Logbook:
         settings = config.settings.model_dump(exclude=set(OPERATIONAL_KEYS))
         if config.minutes is not None:
             settings["steps"] = None
+        settings |= {key: f"{settings[key]} ({str(part.get('sha256'))[:6]})" for key, part in config.parts.items()}
         network = json.dumps(config.network, sort_keys=True)
         return {"net": network, "recipe": config.recipe, "minutes": config.minutes, **settings}
 
