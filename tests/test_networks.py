@@ -66,7 +66,7 @@ def test_published_counts(name, sides, parameters, macs):
 @pytest.mark.parametrize("name", network_names())
 def test_builtin_contract(name):
     network, shape = resolve_network(name.upper()), (3, 44, 52)
-    assert (network.name, network.code) == (name, False)
+    assert (network.name, network.code) == (name, None)
     assert network.summary
     module, features = assert_counts_match_torch(network, shape)
     features.square().sum().backward()

@@ -18,7 +18,7 @@ def worth_compiling(settings: Settings, minutes: float | None, hardware: Hardwar
 
 def needs_host_replay(settings: Settings, name: str, size: Size, hardware: Hardware, timed: bool) -> bool:
     """Whether replay must stay off the GPU. A run that fits nowhere is refused."""
-    needs = estimate_memory(settings, size.parameters, size.nodes, size.features, hardware.gpu, hardware.cores, timed)
+    needs = estimate_memory(settings, size, hardware.gpu, hardware.cores, timed)
     host_room = machine.usable_memory() - needs.host
     device_room = hardware.free_gpu_memory() if hardware.gpu else host_room
     if needs.network > device_room:

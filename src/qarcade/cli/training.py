@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,22 +33,8 @@ def train(
     assignments: Assignments = None,
 ) -> None:
     """Train an agent on an Atari game."""
-    _run_and_report(
-        lambda: qarcade.train(
-            game,
-            net=net,
-            recipe=recipe,
-            steps=steps,
-            minutes=minutes,
-            seed=seed,
-            device=device,
-            out=out,
-            set=assignments or (),
-            started=qarcade.IMPORTED_AT,
-        ),
-        net,
-        assignments or [],
-    )
+    start = partial(qarcade.train, game, recipe=recipe, steps=steps, minutes=minutes, seed=seed, device=device, out=out)
+    _run_and_report(start, net, assignments or [])
 
 
 def resume(
@@ -58,16 +45,10 @@ def resume(
     assignments: Assignments = None,
 ) -> None:
     """Continue a run from its last checkpoint."""
-    _run_and_report(
-        lambda: qarcade.resume(
-            run, steps=steps, net=net, device=device, set=assignments or (), started=qarcade.IMPORTED_AT
-        ),
-        net,
-        assignments or [],
-    )
+    _run_and_report(partial(qarcade.resume, run, steps=steps, device=device), net, assignments or [])
 
 
-def _run_and_report(work: Callable[[], "Run"], net: str | None, assignments: list[str]) -> None:
+def _run_and_report(work: Callable[..., "Run"], net: str | None, assignments: list[str]) -> None:
     from qarcade.config.counts import format_count, format_duration
     from qarcade.runs.folder import LEARNING_CURVE, RECENT_GAMES, Run
     from qarcade.scoring.published import baselines
@@ -79,7 +60,7 @@ def _run_and_report(work: Callable[[], "Run"], net: str | None, assignments: lis
         return shlex.join(["qarcade", name, str(run), *net_again, *(f"--set={pair}" for pair in own)])
 
     try:
-        run = work()
+        run = work(net=net, set=assignments, started=qarcade.IMPORTED_AT)
     except Interrupted as stop:
         to_stderr(f"Interrupted and saved. Continue with: {command('resume', Run(stop.folder))}")
         raise typer.Exit(128 + stop.signal_number) from None

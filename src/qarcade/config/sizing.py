@@ -2,10 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from qarcade.config import machine
 from qarcade.config.counts import format_count
 from qarcade.config.settings import ATARI_OBSERVATION, RECORD_BYTES, STACK, SettingError, Settings
+
+if TYPE_CHECKING:
+    from qarcade.networks import Size
 
 STACK_BYTES = math.prod(ATARI_OBSERVATION)
 EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network in the time of one emulator step
@@ -99,18 +103,16 @@ class Memory:
     """Libraries, emulators and buffers."""
 
 
-def estimate_memory(
-    settings: Settings, parameters: int, nodes: int, features: int, gpu: bool, cores: int, timed: bool = False
-) -> Memory:
-    """`settings` has been through fit_settings. `nodes` counts one sample's activations."""
+def estimate_memory(settings: Settings, size: "Size", gpu: bool, cores: int, timed: bool = False) -> Memory:
+    """`settings` has been through fit_settings."""
     outputs = 19 * (1 if settings.loss in ("huber", "squared") else settings.atoms)
-    head = features * (2 * settings.head_units or outputs) * (2 if settings.noisy else 1)
+    head = size.features * (2 * settings.head_units or outputs) * (2 if settings.noisy else 1)
     samples = max(settings.batch_size, most_samples_at_once(gpu))
-    activations = 4 * nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
+    activations = 4 * size.nodes * (2 * settings.batch_size + samples // 2) + 10 * STACK_BYTES * samples
     if "quantile" in settings.loss:  # an error for each pair of quantiles, and features for each one
-        activations += 24 * settings.batch_size * settings.atoms * (settings.atoms + features)
+        activations += 24 * settings.batch_size * settings.atoms * (settings.atoms + size.features)
     return Memory(
         replay=replay_capacity(settings, timed) * RECORD_BYTES,
-        network=64 * (parameters + head) + activations + (10**9 if gpu else 0),
+        network=64 * (size.parameters + head) + activations + (10**9 if gpu else 0),
         host=(2 * 10**9 if gpu else 5 * 10**8) + 50_000_000 * min(cores, settings.envs) + 1_300_000 * settings.envs,
     )

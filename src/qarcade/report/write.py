@@ -5,13 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from qarcade.errors import QarcadeError, unknown_name
-from qarcade.report.judge.verdicts import DEFAULT_MARGIN
-from qarcade.report.read.collect import collect
-from qarcade.report.render.clips import Clips, make_clips
-from qarcade.report.render.export import export as export_files
-from qarcade.report.render.page import render_page
-from qarcade.report.sections.content import compose
 
+DEFAULT_MARGIN = 0.1
 FIGURE_FORMATS = ("pdf", "png")
 
 AnyPath = str | os.PathLike[str]
@@ -42,6 +37,13 @@ def write_report(
         raise QarcadeError(unknown_name("figure format", figure_format, FIGURE_FORMATS))
     if not 0 < margin < 1:
         raise QarcadeError(f"--margin is a share between 0 and 1, such as 0.1 for 10%, not {margin:g}.")
+
+    # A run draws its curve from this package, and needs neither SciPy nor Jinja.
+    from qarcade.report.read.collect import collect
+    from qarcade.report.render.clips import Clips, make_clips
+    from qarcade.report.render.export import export as export_files
+    from qarcade.report.render.page import render_page
+    from qarcade.report.sections.content import compose
 
     content = compose(collect(paths), margin)
     try:

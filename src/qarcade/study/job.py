@@ -25,18 +25,18 @@ class Job:
     """The study's folder, absolute."""
     name: str
     """The run's folder within it."""
-    game: str
     net: str
     network: dict[str, Any]
     """The description of `net` when the study was planned."""
     recipe: str
     recipe_name: str
-    seed: int
     settings: Settings
     automatic_envs: bool
     size: Size
     parts: dict[str, tuple[str, dict[str, Any]]]
     """The address and description of each part that is the user's own."""
+    game: str = ""
+    seed: int = 0
 
     @property
     def arm(self) -> str:
@@ -52,8 +52,7 @@ class Job:
         return self.root / LOGS / f"{self.name}.log"
 
     def memory(self, gpu: bool, threads: int) -> Memory:
-        size = self.size
-        return estimate_memory(self.settings, size.parameters, size.nodes, size.features, gpu, threads)
+        return estimate_memory(self.settings, self.size, gpu, threads)
 
 
 def run_job(job: Job, device: str, threads: int) -> None:

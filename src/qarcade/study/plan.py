@@ -4,36 +4,21 @@ import hashlib
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.code import Code
 from qarcade.config.files import read_toml
 from qarcade.config.recipe import Recipe, default_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, SettingError, Settings
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
-from qarcade.networks import Size
 from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
 FINAL_EVALUATION = {"final_eval": True, "eval_episodes": 30}
 MOST_ACTIONS = 18
 MAX_NAME_BYTES = 120
-
-
-@dataclass(frozen=True)
-class Variant:
-    """What the runs of one row of the plan share. They differ in game and seed."""
-
-    name: str
-    entrant: Entrant
-    recipe: Recipe
-    settings: Settings
-    automatic_envs: bool
-    size: Size
-    own: dict[str, Code]
 
 
 def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, say: Say) -> list[Job]:
@@ -45,36 +30,22 @@ def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, sa
     _refuse_twins(study, "nets", [entrant.network.name for entrant in study.nets])
     _refuse_twins(study, "recipes", [recipe.name for recipe in study.recipes])
 
-    arms = list(_arms(study, overrides, gpu))
+    arms = list(_arms(study, overrides, root, gpu))
     return [
-        Job(
-            root=root,
-            name=f"{game}/{arm.name}/seed{seed}",
-            game=game,
-            net=arm.entrant.address,
-            network=arm.entrant.network.description,
-            recipe=recipe_address(arm.recipe),
-            recipe_name=arm.recipe.name,
-            seed=seed,
-            settings=arm.settings,
-            automatic_envs=arm.automatic_envs,
-            size=arm.size,
-            parts={key: (code.address, code.description) for key, code in arm.own.items()},
-        )
+        replace(arm, name=f"{game}/{arm.name}/seed{seed}", game=game, seed=seed)
         for seed, game, arm in itertools.product(study.seeds, study.games, arms)
     ]
 
 
-def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Variant]:
+def _arms(study: Study, overrides: dict[str, Any], root: Path, gpu: bool) -> Iterator[Job]:
+    """A job for each row of the plan, which lacks its game and seed."""
     if any(map(callable, overrides.values())):
         raise QarcadeError("A study's runs are processes of their own, so name your code as FILE.py:NAME.")
     varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
-    sizes: dict[str, Size] = {}
     for recipe in study.recipes:
         evaluation = _evaluation_left_open(recipe)
         for entrant in study.nets or [find_entrant(recipe.net, recipe.net_base)]:
-            if entrant.address not in sizes:
-                sizes[entrant.address] = entrant.network.size(ATARI_OBSERVATION, MOST_ACTIONS)
+            size = entrant.network.size(ATARI_OBSERVATION, MOST_ACTIONS)
             taken: set[tuple[Any, ...]] = set()
             for values in itertools.product(*varied.values()):
                 point = dict(zip(varied, values, strict=True))
@@ -88,8 +59,18 @@ def _arms(study: Study, overrides: dict[str, Any], gpu: bool) -> Iterator[Varian
                 point = {key: getattr(asked, key) for key in sorted(varied)}
                 _refuse_repeat(study, point, taken)
                 label = ",".join([entrant.network.name, *(f"{key}={value}" for key, value in point.items())])
-                name = f"{_folder_name(recipe.name)}/{_folder_name(label)}"
-                yield Variant(name, entrant, recipe, settings, not asked.envs, sizes[entrant.address], own)
+                yield Job(
+                    root=root,
+                    name=f"{_folder_name(recipe.name)}/{_folder_name(label)}",
+                    net=entrant.address,
+                    network=entrant.network.description,
+                    recipe=recipe_address(recipe),
+                    recipe_name=recipe.name,
+                    settings=settings,
+                    automatic_envs=not asked.envs,
+                    size=size,
+                    parts={key: (code.address, code.description) for key, code in own.items()},
+                )
 
 
 def _evaluation_left_open(recipe: Recipe) -> dict[str, int]:

@@ -10,7 +10,6 @@ from qarcade.report.judge.arms import Arm, Group
 from qarcade.report.judge.baselines import published_for
 from qarcade.report.judge.fairness import confounds
 
-DEFAULT_MARGIN = 0.1
 MIN_SEEDS = 3
 RANDOM_CLEARANCE = 0.1
 
