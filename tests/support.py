@@ -22,7 +22,7 @@ from qarcade.networks.q_network import QNetwork
 from qarcade.scoring.diagnostics import probe_records
 
 TINY = dict(recipe="laptop", steps=256, warmup_steps=64, envs=2, batch_size=8, update_every=4, target_every=64)
-TINY |= dict(threads=1, device="cpu", diagnostics=False, quiet=True)
+TINY |= dict(threads=1, device="cpu", diagnostics=False, final_eval=False, quiet=True)
 
 
 def hardware_for(device="cpu", precision="fp32"):

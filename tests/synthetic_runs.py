@@ -31,6 +31,7 @@ def write_run(
 ) -> Run:
     """A run that got through the share `done` of its steps, and whose last evaluation averages `score`."""
     config = RunConfig(
+        format_version=1,
         game=game,
         atari=atari,
         recipe=recipe,
@@ -64,7 +65,12 @@ def write_run(
     def level(share: float) -> float:
         return score * (3 * share**2 - 2 * share**3)
 
-    log("episodes", games, lambda share: {"score": round(noisy(0.8 * level(share))), "length": 600})
+    def ended(share: float) -> dict[str, int]:
+        emulator = round(share * games) % config.settings.envs
+        step = int(steps * share) // config.settings.envs * config.settings.envs - emulator
+        return {"step": step, "score": round(noisy(0.8 * level(share))), "length": 600}
+
+    log("episodes", games, ended)
     log(
         "evals",
         evaluations,

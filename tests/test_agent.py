@@ -77,11 +77,14 @@ def test_it_scores_in_gymnasium_what_eval_reports(agent):
 
 
 def test_protocols_are_the_published_ones():
-    assert {name: tuple(vars(protocol).values())[1:] for name, protocol in PROTOCOLS.items()} == {
+    assert {name: tuple(vars(protocol).values())[1:5] for name, protocol in PROTOCOLS.items()} == {
         "nature": (0, 30, 0.05, 18_000),
         "mnih2013": (0, 30, 0.05, 108_000),
         "sticky": (0.25, 0, 0.01, 108_000),
         "msekni2016": (0.25, 30, 0.1, 108_000),
+        "rainbow": (0, 30, 0, 108_000),
+        "dqn_zoo": (0, 30, 0.001, 108_000),
+        "environment": (0, 0, 0, 18_000),
     }
 
 

@@ -12,6 +12,7 @@ from qarcade.config.counts import parse_count
 from qarcade.config.recipe import load_recipe, recipe_names
 from qarcade.config.settings import Settings
 from qarcade.emulators.games import id_notice, resolve_game
+from qarcade.errors import unknown_name
 
 
 @pytest.fixture
@@ -29,13 +30,14 @@ def qarcade(monkeypatch, capsys, tmp_path):
 
 def test_train_then_eval(qarcade):
     settings = "--set envs=2 --set warmup_steps=100 --set threads=1 --set full_action_space=true --device cpu"
+    settings += " --set eval_episodes=2"
     status, out, err = qarcade(f"train ALE/Breakout-v5 --steps 0.6k {settings}")
     folder = "runs/breakout-small-laptop-seed0"
     assert status == 0
     assert "taking laptop" in err
     assert "names the game only" in err
     assert "steps/s" in err
-    assert "training games (random 1.7, human 30.5)" in out
+    assert "over 2 games under the nature protocol (random 1.7, human 30.5)" in out
     assert f"qarcade eval {folder}" in out
 
     status, out, _ = qarcade(f"eval {folder} --episodes 2 --protocol msekni2016 --json")
@@ -44,7 +46,7 @@ def test_train_then_eval(qarcade):
     assert result["mean"] == sum(result["scores"]) / 2
     assert "under the nature protocol (random 1.7, human 30.5)" in qarcade(f"eval {folder} --episodes 1")[1]
     assert "mnih2013 protocol (random 1.2, human 31)" in qarcade(f"eval {folder} --episodes 1 --protocol mnih2013")[1]
-    for options, cause in [("--episodes 0", "from 1 to"), ("--protocol natur", "'nature'"), ("--best", "eval_every")]:
+    for options, cause in [("--episodes 0", "from 1 to"), ("--protocol natur", "'nature'")]:
         assert cause in qarcade(f"eval {folder} {options}")[2]
 
 
@@ -116,7 +118,7 @@ BAD_LINES = {
     "train breakout --set envs=64 --set replay_size=200": "at least",
     "train breakout --set replay_size=20": "too small",
     "train breakout --set target_every=1": "at least update_every",
-    "train breakout --set value_min=99": "below value_max",
+    "train breakout --set value_min=99 --set value_max=9": "below value_max",
     "train breakout --recipe fast --set double=true": "munchausen=0",
     "train breakout --steps 100": "before its warm-up",
     "train breakout --steps 200 --set warmup_steps=0 --set envs=128": "lower envs",
@@ -179,6 +181,11 @@ BAD_RECIPES = {
     b"# caf\xe9\nsteps = 5": "line 1: this is not UTF-8",
     "steps = 5".encode("utf-16"): "not UTF-8",
     b"a = " + b"[" * 5000 + b"]" * 5000: "nested deeper",
+    b"a." * 40_000 + b"a = 1": "nested deeper",
+    b"```toml\nsteps = 5\n```": "code fence",
+    "steps\N{NO-BREAK SPACE}= 5".encode(): "no-break space",
+    "net = \N{LEFT DOUBLE QUOTATION MARK}nips".encode(): "quotation mark",
+    b"[gymnasium]\nn_step = 0": "line 2: n_step",
     b"#" * 300_000: "larger than the limit",
 }
 
@@ -201,3 +208,19 @@ def test_recipe_files_as_people_save_them(tmp_path):
     recipe = load_recipe(folder / "mine.toml")
     assert recipe.settings == load_recipe("mnih2015").with_overrides(["batch_size=64", "optimizer=adam", "steps=2M"])
     assert (recipe.net, recipe.net_base) == ("own.toml", folder)
+
+
+def test_a_printed_recipe_keeps_the_folder_of_its_network(qarcade, tmp_path):
+    (tmp_path / "far").mkdir()
+    (tmp_path / "far" / "own.toml").write_text('layers = ["flatten"]')
+    (tmp_path / "far" / "base.toml").write_text('net = "own.toml"')
+    (tmp_path / "mine.toml").write_text('based_on = "far/base.toml"')
+    (tmp_path / "copy.toml").write_text(qarcade("recipes mine.toml")[1])
+    assert load_recipe("copy.toml").net == str(tmp_path / "far" / "own.toml")
+
+
+def test_a_far_fetched_name_gets_the_choices_and_no_guess():
+    assert (
+        unknown_name("layer", "attention", ["flatten", "conv"])
+        == "Unknown layer 'attention'. Choose from: conv, flatten."
+    )

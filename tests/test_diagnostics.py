@@ -26,7 +26,7 @@ def examiner():
             layer.bias.fill_(2)
         body[3].weight -= body[3].weight.mean(1, keepdim=True)
         states = torch.randint(256, (200, 4, 84, 84), dtype=torch.uint8)
-        yield Examiner(q_network(body, 16, 2, Settings()), states, discount=0.9)
+        yield Examiner(q_network(body, 16, 2, Settings()), states)
 
 
 def test_dormant_units(examiner):
@@ -53,14 +53,6 @@ def test_policy_churn(examiner):
     assert examiner.examine()["policy_churn"] == 0
     examiner.model.advantage.output.weight.neg_()
     assert examiner.examine()["policy_churn"] == 1
-
-
-def test_divergence(examiner):
-    output = examiner.model.advantage.output
-    output.weight.zero_()
-    for value, diverged in [(9.9, False), (-10.1, True), (float("nan"), True)]:
-        output.bias.fill_(value)
-        assert examiner.examine()["diverged"] is diverged
 
 
 def test_overestimation_uses_the_clipping_discount_and_life_rule_of_training():

@@ -13,7 +13,7 @@ from qarcade.emulators.games import game_names
 from qarcade.emulators.gym import GymSource
 from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
 from qarcade.emulators.scoreboard import Scoreboard
-from qarcade.emulators.screens import to_frame
+from qarcade.emulators.screens import Lens, to_frame
 from qarcade.emulators.source import TRAINING, Rules, independent_seeds
 
 NOOP, FIRE = np.array([0]), np.array([1])
@@ -96,9 +96,9 @@ def test_every_listed_game_plays(game):
     assert records["age"][0] == len(source.actions) - 1
 
 
-@pytest.mark.parametrize("shape", [(210, 160), (210, 160, 3), (3, 50, 60), (84, 84, 1), (4, 84, 84), (4, 64, 64, 3)])
+@pytest.mark.parametrize("shape", [(210, 160), (210, 160, 3), (3, 50, 60), (84, 84, 1), (64, 64, 4)])
 def test_pictures_of_any_layout_become_frames(shape):
-    frame = to_frame(np.full(shape, 200, np.uint8))
+    frame = to_frame(Lens().grey(np.full(shape, 200, np.uint8)))
     assert frame.shape == (84, 84)
     assert (frame == 200).all()
 

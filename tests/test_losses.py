@@ -125,7 +125,7 @@ def test_dueling_head_centres_the_advantages():
 
 
 def test_noisy_layer_uses_factorised_noise(monkeypatch):
-    layer = NoisyLinear(nn.Linear(4, 1))  # every deviation starts at 0.5 / sqrt(4)
+    layer = NoisyLinear(nn.Linear(4, 1), 0.5)  # every deviation starts at 0.5 / sqrt(4)
     layer.mean.weight.data.fill_(1)
     layer.mean.bias.data.zero_()
     monkeypatch.setattr(torch, "randn", lambda *_, **__: tensor([4.0, -9.0, 1.0, 0.0, -4.0]))
@@ -150,7 +150,8 @@ def test_noisy_layer_uses_factorised_noise(monkeypatch):
 def test_optimizers(rule, expected):
     weight = nn.Parameter(tensor([1.0]))
     settings = Settings(optimizer=rule, adam_epsilon=1e-8)
-    optimizer = BuiltinOptimizer(Engine(nn.ParameterList([weight]), hardware_for()), settings)
+    network = q_network(nn.ParameterList([weight]), 1, 1, settings)
+    optimizer = BuiltinOptimizer(Engine(network, hardware_for()), settings)
     for gradient, after in zip([2.0, -1.0], expected, strict=True):
         weight.grad = tensor([gradient])
         with torch.no_grad():

@@ -7,7 +7,7 @@ from PIL import Image
 from synthetic_runs import write_run
 
 from qarcade.report.figure import Points
-from qarcade.report.read.logbook import read_logbook, running_mean
+from qarcade.report.read.logbook import read_logbook
 from qarcade.report.render.static import save_figure
 from qarcade.report.sections.curve import learning_curve
 from qarcade.report.sections.resample import over_seeds
@@ -39,16 +39,12 @@ def test_curve_imports_no_heavy_library():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_running_mean():
-    assert running_mean(np.array([2.0, 4, 6, 11]), 3).tolist() == [2, 3, 4, 7]
-
-
-def test_seeds_are_averaged_at_equal_steps_and_not_beyond_their_ends():
+def test_seeds_are_averaged_only_at_steps_where_all_have_a_value():
     mean = over_seeds([points([100, 300], [0, 20], [1, 3]), points([100, 200], [4, 6], [3, 6])])
-    assert mean.steps.tolist() == [100, 200, 300]
-    assert mean.values.tolist() == [2, 8, 20]
-    assert mean.seconds.tolist() == [2, 4, 4]
-    assert [edge.tolist() for edge in mean.band] == [[0, 6, 20], [4, 10, 20]]
+    assert mean.steps.tolist() == [100, 200]
+    assert mean.values.tolist() == [2, 8]
+    assert mean.seconds.tolist() == [2, 4]
+    assert [edge.tolist() for edge in mean.band] == [[0, 6], [4, 10]]
 
 
 def test_seeds_that_stop_a_few_steps_apart_share_their_last_point():

@@ -128,13 +128,13 @@ def test_copies_are_not_seeds(tmp_path):
 
 
 @pytest.mark.parametrize("other", [{"evaluations": 0}, {"eval_protocol": "sticky"}])
-def test_without_one_protocol_scores_are_the_last_hundred_training_games(tmp_path, other):
+def test_without_one_protocol_scores_are_the_latest_training_games(tmp_path, other):
     run = write_run(tmp_path / "a", net="a", score=90)
     write_run(tmp_path / "b", net="b", **other)
-    games = [{"step": 1000 * game, "seconds": game, "score": game} for game in range(1, 201)]
+    games = [{"step": 1001 * game, "seconds": game, "score": game} for game in range(1, 201)]
     (run.path / "episodes.jsonl").write_text("".join(json.dumps(game) + "\n" for game in games))
     best = rows(read(tmp_path), "Scores")[0]
-    assert (best["Network"], best["Protocol"], best["Score"]) == ("a", "training games", 150.5)
+    assert (best["Network"], best["Protocol"], best["Score"]) == ("a", "training games", 184.5)
 
 
 @pytest.mark.parametrize(("protocol", "published"), [("nature", (1.7, 30.5, 401.2)), ("mnih2013", (1.2, 31, 168))])

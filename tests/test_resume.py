@@ -18,6 +18,7 @@ from support import Corridor, same_tensors, tiny_net, tiny_run, weights_of
 
 import qarcade
 from qarcade import QarcadeError, Run
+from qarcade.emulators.gym import SAMPLE_STEPS
 from qarcade.runs.checkpoint import Checkpoint
 from qarcade.runs.folder import LOGS
 from qarcade.runs.writer import locked
@@ -38,7 +39,7 @@ def run(finished, tmp_path):
 
 
 def signalling(number, at_step):
-    steps = itertools.count(-1024)  # the fixed states come first
+    steps = itertools.count(-1024 - 2 * SAMPLE_STEPS)  # the survey and the fixed states come first
 
     class Signalling(Corridor):
         def step(self, action):
@@ -86,13 +87,6 @@ def test_a_signal_saves_and_resume_restores_everything(tmp_path, monkeypatch, nu
     assert run.log("metrics")[-1]["epsilon"] == 0.5
 
 
-def test_steps_extend_a_finished_run_and_its_decay_stays_finished(run):
-    last_rate = run.log("metrics")[-1]["learning_rate"]
-    extended = qarcade.resume(run, steps="2.1k", **AGAIN)
-    assert (extended.summary.steps, extended.config.settings.steps) == (2100, 2100)
-    assert [line["learning_rate"] for line in extended.log("metrics")] == [last_rate] * 4
-
-
 def test_resuming_a_finished_run_changes_nothing(run):
     before = {path: path.read_bytes() for path in run.path.glob("*.*")}
     qarcade.resume(run, **AGAIN)
@@ -138,7 +132,7 @@ def test_a_run_from_a_later_release_asks_for_an_upgrade(run):
         qarcade.load(run.path)
 
 
-@pytest.mark.parametrize("failing_write", range(2, 10))
+@pytest.mark.parametrize("failing_write", range(0, 18, 2))
 def test_a_full_disk_stops_with_the_cause_and_the_run_resumes(run, monkeypatch, failing_write):
     writes = itertools.count()
 
@@ -150,7 +144,7 @@ def test_a_full_disk_stops_with_the_cause_and_the_run_resumes(run, monkeypatch, 
         patch.setattr(os, "fsync", sync)
         qarcade.resume(run, steps=280, **AGAIN)
     assert not list(run.path.rglob("*.partial"))
-    assert qarcade.resume(run.path, **AGAIN).summary.steps == 280
+    assert qarcade.resume(run.path, steps=280, **AGAIN).summary.steps == 280
     assert qarcade.load(run.path, net=tiny_net).steps == 280
 
 
@@ -160,7 +154,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(run):
             return super().forward(x) * (float("nan") if torch.is_grad_enabled() else 1)
 
     config = json.loads((run.path / "config.json").read_text())
-    config["network"]["sha256"] = None  # as for a factory with no readable source, which any may replace
+    config["network"] |= {"sha256": None, "builds": None}  # as for a lambda in format 1, which any may replace
     (run.path / "config.json").write_text(json.dumps(config))
     before = weights_of(run)
     with pytest.raises(QarcadeError, match="stopped being finite"):

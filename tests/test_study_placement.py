@@ -19,7 +19,7 @@ def place(monkeypatch, tmp_path):
     started = []
 
     class Process:
-        def __init__(self, job, device, threads):
+        def __init__(self, job, device, threads, shared_cores):
             self.job, self.place, self.going = job, (device, threads), True
             started.append(self)
 

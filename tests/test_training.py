@@ -32,6 +32,7 @@ def test_every_recipe_learns_known_q_values(tmp_path, device, recipe, changes):
     # One-step returns: longer ones are biased by the random play that explores both rooms here.
     quick = dict(
         n_step=1,
+        clip_rewards=True,
         learning_rate=1e-3 if recipe == "poster2014" else 3e-3,
         final_rate_share=0.05,
         head_units=min(settings.head_units, 16),
@@ -111,7 +112,7 @@ def test_the_run_folder_is_complete(tmp_path):
     run = tiny_run(tmp_path / "é run", eval_every=128, diagnostics=True, progress=reports.append)
     assert json.loads((run.path / "config.json").read_text())["format_version"] == 2
     assert run.summary.status == "finished"
-    assert run.log("episodes")[0].keys() == {"step", "seconds", "score", "length"}
+    assert run.log("episodes")[0].keys() == {"step", "seconds", "score", "length", "emulator", "since"}
     assert {"loss", "mean_q", "max_q", "reward_per_step", "epsilon", "steps_per_second"} <= run.log("metrics")[
         -1
     ].keys()

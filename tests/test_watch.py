@@ -23,7 +23,7 @@ SCREEN, PANEL = np.s_[..., :320, :], np.s_[..., 320:, :]
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     out = tmp_path_factory.mktemp("watch") / "run"
-    tiny = {"steps": 200, "warmup_steps": 100, "envs": 2, "batch_size": 8, "threads": 1}
+    tiny = {"steps": 200, "warmup_steps": 100, "envs": 2, "batch_size": 8, "threads": 1, "final_eval": False}
     return qarcade.train("breakout", recipe="laptop", device="cpu", quiet=True, out=out, **tiny)
 
 
@@ -148,8 +148,7 @@ def test_without_a_display_the_game_goes_in_the_run_folder(run, headless):
 
 def test_a_bundled_agent_is_recorded_outside_the_package(run, tmp_path, headless, monkeypatch):
     bundled = shutil.copytree(run, tmp_path / "agents" / "breakout")
-    for module in ("runs.folder", "watching.viewing"):
-        monkeypatch.setattr(f"qarcade.{module}.BUNDLED_AGENTS", bundled.parent)
+    monkeypatch.setattr("qarcade.runs.folder.BUNDLED_AGENTS", bundled.parent)
     monkeypatch.chdir(tmp_path)
     before = set(bundled.iterdir())
     command("breakout", "--seconds", 0.2)

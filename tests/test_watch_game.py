@@ -21,7 +21,7 @@ from qarcade.watching.saliency import Saliency
 
 
 def observer(crop):
-    config = SimpleNamespace(atari=True, settings=SimpleNamespace(crop=crop))
+    config = SimpleNamespace(atari=True, environment=None, settings=SimpleNamespace(crop=crop))
     return Agent(SimpleNamespace(config=config), network=None, steps=0, parts=None)
 
 

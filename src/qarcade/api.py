@@ -1,5 +1,6 @@
 """Starting and resuming runs."""
 
+import errno
 import gc
 import os
 import re
@@ -17,17 +18,19 @@ from qarcade.networks import NetworkChoice
 from qarcade.report.read.logbook import read_logbook
 from qarcade.report.sections.curve import learning_curve
 from qarcade.runs.checkpoint import Checkpoint
-from qarcade.runs.folder import CHECKPOINT, LATEST_WEIGHTS, LEARNING_CURVE, Run
+from qarcade.runs.folder import CHECKPOINT, LEARNING_CURVE, Run
 from qarcade.runs.writer import (
     locked,
     new_folder,
     refuse_to_overwrite,
+    refuse_to_start_again,
     write_config,
-    write_summary,
 )
 from qarcade.terminal import Display
 from qarcade.training.planning import Plan, plan_continuation, plan_new_run
 from qarcade.training.session import Callback, run_plan
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ENOTDIR)
 
 
 def train(
@@ -55,9 +58,9 @@ def train(
     with closing(Display(quiet)) as display:
         if out is not None:
             refuse_to_overwrite(Path(out).expanduser())
-        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), display.say)
+        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps))
         name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.parts.network.name}-{plan.config.recipe}-seed{seed}")
-        with _naming_the_folder(out or "runs"):
+        with _naming_the_folder(Path(out or "runs").expanduser()):
             folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder):
@@ -84,20 +87,17 @@ def resume(
     stored = Run(run)
     folder = stored.path
     with closing(Display(quiet)) as display, _naming_the_folder(folder), locked(folder):
-        plan = plan_continuation(stored.config, net, env, device, _overrides(set, settings, steps))
         checkpoint = Checkpoint.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
-        if checkpoint is None and (folder / LATEST_WEIGHTS).exists():
-            raise QarcadeError(f"{folder} has weights but no {CHECKPOINT}, so it can be played but not resumed.")
         done, summary = checkpoint.counters.steps if checkpoint else 0, stored.summary
+        plan = plan_continuation(stored.config, done, net, env, device, _overrides(set, settings, steps))
+        if checkpoint is None:
+            refuse_to_start_again(stored)
         total = done if plan.config.minutes else plan.config.settings.steps
         if total < done:
             raise QarcadeError(f"{folder} is already at step {done:,}. --steps is the new total, so give more.")
-        if summary and summary.status == "finished":
-            if total == done == summary.steps:
-                display.say(f"{folder} is finished, at step {done:,}. Give --steps a larger total to extend it.")
-                return stored
-            write_summary(folder, summary.model_copy(update={"status": "interrupted"}))
-        write_config(folder, plan.config)
+        if summary and summary.status == "finished" and total == done == summary.steps:
+            display.say(f"{folder} is finished, at step {done:,}. Give --steps a larger total to extend it.")
+            return stored
         return _execute(plan, folder, checkpoint, started, display, progress)
 
 
@@ -110,9 +110,17 @@ def _naming_the_folder(folder: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno not in _DISK_ERRORS and not _related(error.filename, folder):
+            raise  # the user's own code failed, and not the folder
         raise QarcadeError(
             f"Cannot write {error.filename or folder}: {error.strerror or error}. Any earlier checkpoint is kept."
         ) from error
+
+
+def _related(name: object, folder: str | os.PathLike[str]) -> bool:
+    """Whether `name` is a path inside `folder`, or on the way to it."""
+    path, folder = Path(str(name)).resolve(), Path(folder).resolve()
+    return name is not None and (path.is_relative_to(folder) or folder.is_relative_to(path))
 
 
 def _execute(
@@ -124,12 +132,12 @@ def _execute(
     callback: Callback | None,
 ) -> Run:
     config, settings, hardware = plan.config, plan.config.settings, plan.hardware
+    for notice in plan.notices:
+        display.say(notice)
     length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
     what = f"{plan.parts.network.name} on {config.game} with {config.recipe} for {length}"
     how = f"{settings.envs} emulators, {hardware}, {config.engine} engine"
     display.say(f"{'Resuming' if checkpoint else 'Training'} {what}: {how}. Run folder: {folder}")
-    if plan.replay_in_host_memory:
-        display.say("Replay is kept in host memory, which is slower than the GPU's.")
 
     try:
         run_plan(plan, folder, checkpoint, started, display, callback)

@@ -57,10 +57,10 @@ def p_value_above(scores: Scores, level: float) -> float:
     return _t_tail(float(np.mean(scores)) - level, _mean_variance(scores), len(scores) - 1)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment, so that ALPHA bounds the chance of any false claim among all the tests."""
+def holm(p_values: Sequence[float], unseen: int = 0) -> list[float]:
+    """Holm's adjustment, so that ALPHA bounds the chance of any false claim among these tests and `unseen` more."""
     order = np.argsort(p_values)
-    scaled = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+    scaled = np.asarray(p_values, dtype=float)[order] * (np.arange(len(order), 0, -1) + unseen)
     return [float(p) for p in np.minimum(np.maximum.accumulate(scaled), 1.0)[np.argsort(order)]]
 
 

@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from qarcade.errors import to_stderr
+from qarcade.errors import surviving_the_loss_of, to_stderr
 
 LIVE_SECONDS, PLAIN_LINE_SECONDS = 0.4, 10
 
@@ -24,7 +24,8 @@ class Display:
 
     def say(self, message: str) -> None:
         if self._live:
-            self._live.console.print(Text(message), soft_wrap=True)
+            with surviving_the_loss_of(sys.stderr):
+                self._live.console.print(Text(message), soft_wrap=True)
         elif not self._quiet:
             to_stderr(message)
 
@@ -43,9 +44,11 @@ class Display:
         grid = Table.grid(padding=(0, 1))
         for share, label in bars:
             grid.add_row(ProgressBar(1, share, width=12), f"{share:4.0%}", Text(label))
-        self._live.start()
-        self._live.update(Group(Text(headline, style="bold"), grid), refresh=True)
+        with surviving_the_loss_of(sys.stderr):
+            self._live.start()
+            self._live.update(Group(Text(headline, style="bold"), grid), refresh=True)
 
     def close(self) -> None:
         if self._live:
-            self._live.stop()
+            with surviving_the_loss_of(sys.stderr):
+                self._live.stop()

@@ -70,7 +70,7 @@ class Engine:
         return features
 
     def q_values(self, stacks: Tensor, noise: bool = False) -> Tensor:
-        return self.predict(self.encode(stacks), noise).q
+        return self.predict(self.encode(stacks), noise).q * self.network.unit
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, compiled if this engine is."""

@@ -1,17 +1,14 @@
 """Choosing a device and how to use it, and restoring PyTorch's global settings afterwards."""
 
-import re
-import shutil
-import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.util import find_spec
 
 import numpy as np
 import torch
 
+from qarcade.accelerate.cards import MappedHostMemory, find_device, runs_triton
 from qarcade.accelerate.heap import retained_heap
 from qarcade.config import machine
 from qarcade.config.settings import Settings
@@ -67,7 +64,7 @@ class Hardware:
         if not self.gpu:
             return torch.from_numpy(np.empty(shape, np.uint8))  # unlike PyTorch, NumPy asks for huge pages
         if in_host_memory:
-            return torch.as_tensor(_MappedHostMemory(shape), device=self.device)
+            return torch.as_tensor(MappedHostMemory(shape), device=self.device)
         return torch.empty(shape, dtype=torch.uint8, device=self.device)
 
     def describe(self) -> dict[str, str | int]:
@@ -134,47 +131,11 @@ def default_fp32() -> Iterator[None]:
         yield
 
 
-class _MappedHostMemory:
-    """Host memory that kernels reach over the bus, so a small card runs the same graphs as a large one."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self._bytes = torch.empty(shape, dtype=torch.uint8)
-        address = self._bytes.data_ptr()
-        runtime = torch.cuda.cudart()
-        if runtime.cudaHostRegister(address, self._bytes.nbytes, 0) != runtime.cudaError.success:
-            raise QarcadeError("The driver refused to lock host memory for replay. Set a smaller replay_size.")
-        weakref.finalize(self, runtime.cudaHostUnregister, address)
-        self.__cuda_array_interface__ = {
-            "shape": shape,
-            "typestr": "|u1",
-            "data": (address, False),
-            "version": 2,
-        }
-
-
-def find_device(name: str | None) -> torch.device:
-    spelling = str(name or "auto").strip().lower().replace("gpu", "cuda")
-    if spelling == "auto":
-        spelling = "cuda" if torch.cuda.is_available() else "cpu"
-    if spelling == "cpu":
-        return torch.device("cpu")
-    if not (found := re.fullmatch(r"cuda(?::(\d+))?", spelling)):
-        raise QarcadeError(f"Unknown device {name!r}. Choose from: auto, cpu, cuda, cuda:0, cuda:1, ...")
-    index, present = int(found[1] or 0), torch.cuda.device_count()
-    if index >= present:
-        raise QarcadeError(f"There is no GPU {name!r}: PyTorch sees {present} CUDA devices. Use --device cpu.")
-    return torch.device("cuda", index)
-
-
 def choose_hardware(device: str | None, settings: Settings) -> Hardware:
     found = find_device(device)
     bf16 = _has_bf16_instructions(found) if settings.precision == "auto" else settings.precision == "bf16"
     cores = machine.usable_cores()
     return Hardware(found, bf16, min(settings.threads or cores, cores))
-
-
-def has_gpu(device: str | None) -> bool:
-    return find_device(device).type == "cuda"
 
 
 def _has_bf16_instructions(device: torch.device) -> bool:
@@ -187,14 +148,3 @@ def _has_bf16_instructions(device: torch.device) -> bool:
 @cache
 def cpu_has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-
-
-@cache
-def runs_triton(device: torch.device) -> bool:
-    """Triton builds its launcher with a C compiler, and needs Volta or later."""
-    return (
-        device.type == "cuda"
-        and find_spec("triton") is not None
-        and any(map(shutil.which, ("gcc", "clang")))
-        and torch.cuda.get_device_capability(device)[0] >= 7
-    )

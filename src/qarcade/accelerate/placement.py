@@ -16,8 +16,8 @@ def worth_compiling(settings: Settings, minutes: float | None, hardware: Hardwar
     return hardware.triton and (minutes * 1e6 if minutes else settings.steps) * settings.reuse >= COMPILE_FROM_SAMPLES
 
 
-def needs_host_replay(settings: Settings, name: str, size: Size, hardware: Hardware, timed: bool) -> bool:
-    """Whether replay must stay off the GPU. A run that fits nowhere is refused."""
+def place_replay(settings: Settings, name: str, size: Size, hardware: Hardware, timed: bool) -> tuple[int, bool]:
+    """The replay_size that fits, and whether replay must stay off the GPU. A run that fits nowhere is refused."""
     needs = estimate_memory(settings, size, hardware.gpu, hardware.cores, timed)
     host_room = machine.usable_memory() - needs.host
     device_room = hardware.free_gpu_memory() if hardware.gpu else host_room
@@ -30,9 +30,13 @@ def needs_host_replay(settings: Settings, name: str, size: Size, hardware: Hardw
     in_host_memory = hardware.gpu and (settings.replay_device == "host" or needs.replay > device_room)
     room = host_room if in_host_memory else device_room
     if needs.replay > room:
+        if settings.replay_floor and settings.replay_device == "auto" and device_room > room:
+            in_host_memory, room = False, device_room
         fits = max(0, int(0.95 * room / RECORD_BYTES))
+        if settings.replay_floor and fits >= max(settings.replay_floor, settings.least_replay()) + 1000:
+            return fits // 1000 * 1000, in_host_memory
         raise QarcadeError(
             f"Replay needs {format_bytes(needs.replay)}, and {format_bytes(max(0, room))} is free for it. "
             f"This would fit: --set replay_size={format_count(fits).replace(',', '')}"
         )
-    return in_host_memory
+    return settings.replay_size, in_host_memory

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qarcade.accelerate.hardware import cpu_has_bf16, runs_triton
+from qarcade.accelerate.cards import runs_triton
+from qarcade.accelerate.hardware import cpu_has_bf16
 
 Geometry = list[int]  # stride, padding and dilation as pairs, then groups; empty for a linear layer
 

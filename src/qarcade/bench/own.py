@@ -73,6 +73,7 @@ def recipe_speed(name: str, game: str, hardware: Hardware, precision: str, secon
             replay_size=min(settings.replay_size, 100_000),
             precision=precision,
             diagnostics=False,
+            final_eval=False,
         )
         assert run.summary
         return run.summary

@@ -22,12 +22,15 @@ def recipes(
     chosen = load_recipe(recipe)
     for key, value in {
         "description": chosen.description,
-        "net": chosen.net,
+        "net": chosen.net_address,
         **chosen.settings.model_dump(),
     }.items():
         field = Settings.model_fields.get(key)
         assignment = f"{key} = {json.dumps(value, ensure_ascii=False)}"
         print(f"{assignment:34}  # {field.description}" if field else assignment)
+    print("\n[gymnasium]  # These replace the above in an environment that is not an Atari game.")
+    for key, value in chosen.beyond_atari.items():
+        print(f"{key} = {json.dumps(value)}")
 
 
 def games() -> None:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from qarcade.errors import to_stderr
+
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
 AgentArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or `breakout` for the bundled agent.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N. Default: a GPU if there is one.")]
@@ -14,3 +16,12 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable. `qarcade recipes NAME` lists them."),
 ]
+ProtocolOption = Annotated[str, typer.Option(help="nature, mnih2013, sticky, msekni2016, rainbow or dqn_zoo.")]
+
+
+def announced_game(run: str) -> str:
+    from qarcade.runs.folder import run_or_bundled_agent
+
+    if (found := run_or_bundled_agent(run)).bundled:
+        to_stderr(f"This is the {found.config.game} agent that comes with qarcade.")
+    return found.config.game

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from qarcade.cli.options import AgentArgument, Best, Device, LossAgain, NetAgain
+from qarcade.cli.options import AgentArgument, Best, Device, LossAgain, NetAgain, ProtocolOption, announced_game
 
 
 def evaluate(
     run: AgentArgument,
-    protocol: Annotated[str, typer.Option(help="nature, mnih2013, sticky or msekni2016.")] = "nature",
+    protocol: ProtocolOption = "nature",
     episodes: Annotated[int, typer.Option(help="Whole games to play.")] = 30,
     seed: Annotated[int, typer.Option(help="Seed of the games.")] = 0,
     best: Best = False,
@@ -25,10 +25,9 @@ def evaluate(
     from rich.progress import Progress
 
     from qarcade.config.protocols import PROTOCOLS
-    from qarcade.runs.folder import run_or_bundled_agent
-    from qarcade.scoring.published import baselines, baselines_under, published_scores
+    from qarcade.scoring.published import baselines_under, published_scores
 
-    game = run_or_bundled_agent(run).config.game
+    game = announced_game(run)
 
     from qarcade.scoring import evaluation
 
@@ -53,10 +52,7 @@ def evaluate(
         print(json.dumps({"game": game, "mean": result.mean, **vars(result), **references}))
         return
     scores = result.scores
-    print(
-        f"{game}: {result.mean:,.1f} over {len(scores)} games under the {result.protocol} protocol "
-        f"({baselines(game, result.protocol)})"
-    )
+    print(f"{game}: {result.sentence(game)}")
     if len(scores) > 1:
         error = statistics.stdev(scores) / len(scores) ** 0.5
         spread = f"median {statistics.median(scores):,g}, range {min(scores):,g} to {max(scores):,g}"

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qarcade.cli.options import Assignments
-from qarcade.errors import to_stderr
+from qarcade.errors import to_stderr, to_stdout
 
 
 def study(
@@ -63,7 +63,7 @@ def study(
         print(result.plan)
         return
     failed = f" {len(result.errors)} failed; the same command tries them again." if result.errors else ""
-    print(f"{len(result.runs) - len(result.errors)} of {len(result.runs)} runs are finished.{failed}")
-    print(f"Next:\n  {shlex.join(['qarcade', 'report', out])}")
+    to_stdout(f"{len(result.runs) - len(result.errors)} of {len(result.runs)} runs are finished.{failed}")
+    to_stdout(f"Next:\n  {shlex.join(['qarcade', 'report', out])}")
     if result.errors:
         raise typer.Exit(1)

@@ -9,7 +9,7 @@ import typer
 
 import qarcade
 from qarcade.cli.options import Assignments, Device, NetAgain, RunArgument
-from qarcade.errors import to_stderr
+from qarcade.errors import to_stderr, to_stdout
 
 if TYPE_CHECKING:
     from qarcade.runs import Run
@@ -50,7 +50,8 @@ def resume(
 
 def _run_and_report(work: Callable[..., "Run"], net: str | None, assignments: list[str]) -> None:
     from qarcade.config.counts import format_count, format_duration
-    from qarcade.runs.folder import LEARNING_CURVE, RECENT_GAMES, Run
+    from qarcade.runs.folder import LEARNING_CURVE, Run
+    from qarcade.scoring.evaluation import Evaluation
     from qarcade.scoring.published import baselines
     from qarcade.training import Interrupted
 
@@ -68,13 +69,16 @@ def _run_and_report(work: Callable[..., "Run"], net: str | None, assignments: li
     summary = run.summary
     assert summary
     speed = f", {summary.steps_per_second:,.0f} steps/s" if summary.steps_per_second else ""
-    print(f"Finished {format_count(summary.steps)} steps in {format_duration(summary.seconds)}{speed}.")
+    to_stdout(f"Finished {format_count(summary.steps)} steps in {format_duration(summary.seconds)}{speed}.")
     if not summary.updates:
-        print("Time ran out during warm-up, so the network is untrained.")
-    if summary.score is not None:
-        games = min(RECENT_GAMES, len(run.log("episodes")))
-        print(f"Score: {summary.score:,.1f} over the last {games} training games ({baselines(run.config.game)}).")
-    print(f"Learning curve: {run.path / LEARNING_CURVE}\nNext:")
+        to_stdout("Time ran out during warm-up, so the network is untrained.")
+    if summary.protocol:
+        last = run.log("evals")[-1]
+        result = Evaluation(last["protocol"], last["scores"], one_action=last.get("one_action"))
+        to_stdout(f"Score: {result.sentence(run.config.game)}.")
+    elif summary.score is not None:
+        to_stdout(f"Training score, with no evaluation: {summary.score:,.1f} ({baselines(run.config.game)}).")
+    to_stdout(f"Learning curve: {run.path / LEARNING_CURVE}\nNext:")
     for line in (command("eval", run), command("watch", run), command("report", run)):
-        print(f"  {line}")
-    print(f"  {command('resume', run)} --steps {2 * summary.steps}")
+        to_stdout(f"  {line}")
+    to_stdout(f"  {command('resume', run)} --steps {2 * summary.steps}")

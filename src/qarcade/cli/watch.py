@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qarcade.cli.options import AgentArgument, Best, LossAgain, NetAgain
+from qarcade.cli.options import AgentArgument, Best, LossAgain, NetAgain, ProtocolOption, announced_game
 from qarcade.errors import to_stderr
 
 
@@ -19,7 +19,7 @@ def watch(
     saliency: Annotated[bool, typer.Option("--saliency", help="Show where the agent looks.")] = False,
     seconds: Annotated[float | None, typer.Option(help="Show this much game time. Default: the whole game.")] = None,
     start: Annotated[float, typer.Option(help="Seconds of game time to skip first.")] = 0.0,
-    protocol: Annotated[str, typer.Option(help="nature, mnih2013, sticky or msekni2016.")] = "nature",
+    protocol: ProtocolOption = "nature",
     seed: Annotated[int, typer.Option(help="Seed of the game.")] = 0,
     best: Best = False,
     net: NetAgain = None,
@@ -28,10 +28,9 @@ def watch(
     """Watch an agent play one game, with its Q-values, in a window or a video."""
     from rich.console import Console
 
-    from qarcade.runs.folder import run_or_bundled_agent
     from qarcade.scoring.published import baselines
 
-    game = run_or_bundled_agent(run).config.game
+    game = announced_game(run)
 
     from qarcade import watching
 

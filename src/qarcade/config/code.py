@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import inspect
-import linecache
 import re
 import sys
 import textwrap
@@ -16,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from qarcade.config.fingerprint import differ, fingerprint
 from qarcade.config.settings import PARTS, is_own
 from qarcade.errors import QarcadeError, unknown_name
 
@@ -66,6 +66,7 @@ def reopen_part(key: str, description: Mapping[str, Any], given: object) -> "Cod
             + (", or --loss FILE.py:NAME to play." if key == "loss" else ".")
         )
     (code := find_code(given)).check_against(description)
+    code.check_fingerprint(description)
     return code
 
 
@@ -90,9 +91,15 @@ class Code:
                 self._digests = {self._sha256, _digest("".join(inspect.findsource(factory)[0]))}
                 self._path = Path(inspect.getfile(factory))
 
-    @property
+    @cached_property
     def description(self) -> dict[str, Any]:
-        return {"name": self.name, "factory": self.label, "sha256": self._sha256}
+        """This runs a file's code."""
+        return {
+            "name": self.name,
+            "factory": self.label,
+            "sha256": self._sha256,
+            "fingerprint": fingerprint(self.factory),
+        }
 
     @property
     def address(self) -> str:
@@ -106,10 +113,19 @@ class Code:
         label, digest = str(description.get("factory")), description.get("sha256")
         renamed = self.short_name != label.rpartition(":")[2]
         if digest is not None and self._digests and (renamed or str(digest) not in self._digests):
-            raise QarcadeError(
-                f"{self.label} is not the code that this run trained ({label!r:.80}): "
-                f"its {'name' if renamed else 'SHA-256'} differs. Pass the code as it was then."
-            )
+            raise self.changed(label, f"its {'name' if renamed else 'SHA-256'} differs")
+
+    def check_fingerprint(self, description: Mapping[str, Any]) -> None:
+        """Lambdas are spelt in many ways, so only what they build can be held against a run."""
+        label = str(description.get("factory"))
+        comparable = self.short_name == label.rpartition(":")[2] != "lambda"
+        if comparable and differ(description.get("fingerprint"), self.description["fingerprint"]):
+            raise self.changed(label, "its arguments, or code or values that it uses, differ")
+
+    def changed(self, label: str, difference: str) -> QarcadeError:
+        return QarcadeError(
+            f"{self.label} is not the code that this run trained ({label!r:.80}): {difference}. Pass it as it was then."
+        )
 
     @contextmanager
     def running(self, doing: str, others: Sequence["Code"] = ()) -> Iterator[None]:
@@ -165,7 +181,6 @@ class FileCode(Code):
         module = ModuleType(f"qarcade_user_{_digest(f'{self._path}{self._sha256}')[:16]}")
         module.__file__ = str(self._path)
         sys.modules[module.__name__] = module  # dataclasses and torch.compile look it up
-        linecache.checkcache(module.__file__)
         with self.running("importing the file"), self._beside_siblings():
             exec(compile(self._tree, self._path, "exec", dont_inherit=True), vars(module))
             factories: dict[str, Factory] = {name: value for name, value in vars(module).items() if callable(value)}
@@ -182,10 +197,13 @@ class FileCode(Code):
     def _beside_siblings(self) -> Iterator[None]:
         folder, before = self._path.parent, set(sys.modules)
         sys.path.insert(0, str(folder))
+        # Bytecode is told from its source by the second and the size, so a quick edit could go unseen.
+        wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             yield
         finally:
             sys.path.remove(str(folder))
+            sys.dont_write_bytecode = wrote_bytecode
             for name in set(sys.modules) - before:
                 top = name.partition(".")[0]
                 origin = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")

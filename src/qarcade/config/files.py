@@ -1,12 +1,14 @@
 """Reading the TOML files that users write: networks, recipes and studies."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.lines import find_line, normal_key
+from qarcade.config.lines import find_line, longest_dotted_key, normal_key
 from qarcade.errors import QarcadeError, unknown_name
 
 MAX_FILE_BYTES = 256_000
@@ -49,6 +51,8 @@ def read_toml(path: Path) -> TomlFile:
         raise QarcadeError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1000} kB.")
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if longest_dotted_key(text) > MAX_NESTING:  # the parser's time and memory grow with its square
+            raise RecursionError
         return TomlFile(path, text, _with_normal_keys(tomllib.loads(text), depth=0))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -56,7 +60,22 @@ def read_toml(path: Path) -> TomlFile:
     except RecursionError:
         raise QarcadeError(f"{path} is nested deeper than the limit of {MAX_NESTING} levels.") from None
     except ValueError as error:
-        raise QarcadeError(f"{path} is not valid TOML: {error}.") from None
+        raise QarcadeError(f"{path} is not valid TOML: {error}.{_pasted(text, str(error))}") from None
+
+
+def _pasted(text: str, problem: str) -> str:
+    """What a web page, a chat or a word processor left on the line that the parser stopped at."""
+    found = re.search(r"at line (\d+)", problem)
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if line.lstrip().startswith(("```", "~~~")):
+        return " That is a Markdown code fence. Remove it, and its partner."
+    odd = next(
+        (character for character in line.partition("#")[0] if not (character.isascii() or character.isalpha())), ""
+    )
+    return (
+        odd
+        and f" That line has a {unicodedata.name(odd, 'strange character').lower()}. Type the plain character instead."
+    )
 
 
 def _with_normal_keys(value: Any, depth: int) -> Any:

@@ -16,6 +16,12 @@ def normal_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
+def longest_dotted_key(text: str) -> int:
+    """The most parts in one key, as in a.b.c."""
+    bare = re.sub(rf"\#.*|{_STRING}", "_", text)
+    return 1 + max(chain.count(".") for chain in re.split(r"[\n=,\[\]{}]", bare))
+
+
 def find_line(text: str, data: object, address: Address) -> int | None:
     """The line of the first key or string at `address`, or else of the nearest thing around it.
 

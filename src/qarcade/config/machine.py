@@ -3,11 +3,14 @@
 import math
 import os
 import platform
+import signal
 from pathlib import Path
 
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+SHARED_CORES = "QARCADE_SHARED_CORES"  # set for a run whose study gives the same cores to others
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def usable_cores() -> int:
@@ -24,7 +27,11 @@ def can_pin(cores: int) -> bool:
 
     Under a quota, or with a share of the cores, several runs would pin their workers to the same few.
     """
-    return hasattr(os, "sched_getaffinity") and 8 <= cores == len(os.sched_getaffinity(0))
+    return (
+        SHARED_CORES not in os.environ
+        and hasattr(os, "sched_getaffinity")
+        and 8 <= cores == len(os.sched_getaffinity(0))
+    )
 
 
 def usable_memory() -> int:

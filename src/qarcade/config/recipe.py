@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.code import Code, take_parts, with_anchored_parts
+from qarcade.config.code import Code, anchored, split_address, take_parts, with_anchored_parts
 from qarcade.config.files import builtin_names, find_toml, read_toml
 from qarcade.config.lines import normal_key
 from qarcade.config.settings import SettingError, Settings, make_settings
@@ -13,6 +13,9 @@ from qarcade.errors import QarcadeError, Say
 
 BUILTIN_RECIPES = Path(__file__).parent / "recipes"
 MAX_CHAIN = 10
+
+# Only Atari games have rewards whose sign is enough.
+_GYMNASIUM = {"clip_rewards": False, "value_min": "auto", "value_max": "auto"}
 
 Overrides = Mapping[str, Any] | Iterable[str]
 
@@ -26,13 +29,45 @@ class Recipe:
     """The folder that `net` is relative to, if it is a path."""
     settings: Settings
     path: Path
+    gymnasium: dict[str, Any]
+    """Its settings for environments that are not Atari games."""
+    chosen: frozenset[str]
+    """The keys that a file of the user's sets. No default gives way in them."""
+
+    @property
+    def net_address(self) -> str:
+        """What names `net` from any folder."""
+        path = (self.net_base or Path()) / Path(self.net).expanduser()
+        return (
+            anchored(self.net, self.net_base)
+            if split_address(self.net)
+            else str(path.resolve())
+            if path.is_file()
+            else self.net
+        )
+
+    @property
+    def beyond_atari(self) -> dict[str, Any]:
+        return {key: value for key, value in _GYMNASIUM.items() if key not in self.chosen} | self.gymnasium
 
     def with_overrides(self, overrides: Overrides) -> Settings:
-        return self.with_own_parts(overrides)[0]
+        return make_settings(self.settings.model_dump() | parse_overrides(overrides))
 
-    def with_own_parts(self, overrides: Overrides) -> tuple[Settings, dict[str, Code]]:
-        values, own = take_parts(self.settings.model_dump() | parse_overrides(overrides))
-        return make_settings(values), own
+    def settle(
+        self, overrides: Mapping[str, Any], python: bool, atari: bool = True
+    ) -> tuple[Settings, dict[str, Code]]:
+        """The settings as they truly apply to such a network and game, and the user's own parts."""
+        chosen, values = self.chosen | overrides.keys(), self.settings.model_dump()
+        if not atari:
+            values |= self.beyond_atari
+        values, own = take_parts(values | dict(overrides))
+        settings = make_settings(values)
+        changes: dict[str, Any] = {"init": "own"} if python and "init" not in chosen else {}
+        if settings.head_init == "auto":
+            changes["head_init"] = self.settings.init if settings.init == "own" else settings.init
+        if "replay_size" in chosen and "replay_floor" not in chosen:
+            changes["replay_floor"] = 0
+        return settings.model_copy(update=changes), own
 
 
 def recipe_names() -> list[str]:
@@ -55,6 +90,10 @@ def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> 
         if not isinstance(value, str):
             raise file.error(f"{key} should be text in quotes.", key)
 
+    if not isinstance(gymnasium := values.pop("gymnasium", {}), dict):
+        raise file.error("gymnasium should be a [gymnasium] table of settings.", "gymnasium")
+    chosen = frozenset(() if file.path.parent == BUILTIN_RECIPES else values)
+
     net, net_base = "nature", None
     if "based_on" in text:
         if _depth == MAX_CHAIN:
@@ -64,15 +103,20 @@ def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> 
         except QarcadeError as error:
             raise file.error(str(error), "based_on") from None
         parent = load_recipe(parent_path, _depth=_depth + 1)
+        gymnasium = {key: value for key, value in parent.gymnasium.items() if key not in chosen} | gymnasium
+        chosen |= parent.chosen
         values = parent.settings.model_dump() | values
         net, net_base = parent.net, parent.net_base
     if "net" in text:
         net, net_base = text["net"], file.path.parent
-    try:
-        settings = make_settings(values)
-    except SettingError as error:
-        raise file.error(str(error), error.key) from None
-    return Recipe(file.path.stem, text.get("description", ""), net, net_base, settings, file.path)
+    for table, more in (((), {}), (("gymnasium",), gymnasium)):
+        try:
+            make_settings(values | more)
+        except SettingError as error:
+            if not table or error.key:  # two settings that clash there may yet be overridden
+                raise file.error(str(error), *table, error.key) from None
+    settings = make_settings(values)
+    return Recipe(file.path.stem, text.get("description", ""), net, net_base, settings, file.path, gymnasium, chosen)
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:

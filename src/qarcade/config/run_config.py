@@ -12,6 +12,18 @@ FORMAT_VERSION = 2
 MAX_SEED = 2**32 - 1
 
 
+class Stretch(BaseModel):
+    """One call of train or resume."""
+
+    step: int
+    """Where it began."""
+    steps: int | None
+    """The run's planned length then, unless the clock was to end it."""
+    format_version: int = FORMAT_VERSION
+    hardware: dict[str, str | int]
+    versions: dict[str, str]
+
+
 class RunConfig(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -19,6 +31,8 @@ class RunConfig(BaseModel):
     game: str
     """An ALE game, or the label of a Gymnasium environment."""
     atari: bool = True
+    environment: dict[str, Any] | None = None
+    """How a Gymnasium environment's observations become frames, and what tells it from another."""
     recipe: str
     seed: int = Field(ge=0, le=MAX_SEED)
     minutes: float | None = Field(default=None, gt=0)
@@ -37,6 +51,8 @@ class RunConfig(BaseModel):
     device: str
     hardware: dict[str, str | int]
     versions: dict[str, str]
+    """These four are of the latest stretch."""
+    history: list[Stretch] = []
 
 
 def check_seed(seed: int) -> int:

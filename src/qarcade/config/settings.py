@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from qarcade.config.counts import Count
 from qarcade.config.lines import normal_key
+from qarcade.config.protocols import ProtocolName
 from qarcade.errors import QarcadeError, unknown_name
 
 STACK = 4  # frames in one observation
@@ -23,7 +24,8 @@ MAX_EPISODES = 10_000
 Share = Annotated[float, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda value: normal_key(str(value)))
 PARTS = ("loss", "optimizer", "augmentation")  # the settings that may name the user's own code
-Init = Literal["he", "normal", "glorot", "fan_in"]
+Init = Literal["he", "normal", "glorot", "fan_in", "own"]
+Edge = Annotated[Literal["auto"], AnyCase] | float
 
 
 def is_own(part: object) -> bool:
@@ -63,6 +65,8 @@ class Settings(BaseModel):
     """A lost life ends the return that is learned. The game itself goes on."""
     clip_rewards: bool = True
     """Learn from the sign of each reward. Scores are never clipped."""
+    scale_rewards: bool = True
+    """Learn unclipped rewards in a unit that follows their size. A support given in numbers keeps a unit of 1."""
 
     epsilon_start: Share = 1.0
     """Chance of a random action at step 0."""
@@ -73,6 +77,8 @@ class Settings(BaseModel):
 
     replay_size: Count = Field(default=1_000_000, ge=1)
     """Steps kept in replay. No more is allocated than the run is long."""
+    replay_floor: Count = 0
+    """Where memory is short, the recipe's replay_size may shrink as far as this. 0 refuses the run instead."""
     warmup_steps: Count = 50_000
     """Steps collected before the first update."""
     batch_size: Count = Field(default=32, ge=1, le=65_536)
@@ -120,16 +126,20 @@ class Settings(BaseModel):
     """Separate value and advantage streams in the head."""
     noisy: bool = False
     """Factorised Gaussian noise on the weights of the head."""
+    noise_scale: float = Field(default=0.5, ge=0)
+    """That noise's first deviation, times the root of a layer's inputs."""
     head_units: Count = Field(default=0, le=65_536)
     """Hidden units in each stream of the head. 0 is a linear head."""
     atoms: Count = Field(default=51, ge=2, le=1001)
     """Points in the support of the categorical and histogram losses, or quantiles for the quantile ones."""
-    value_min: float = -10.0
-    """Lowest point of that support."""
-    value_max: float = 10.0
-    """Highest point of that support."""
+    value_min: Edge = -10.0
+    """Lowest point of that support. `auto` mirrors the highest."""
+    value_max: Edge = 10.0
+    """Highest point of that support. With both `auto`, it is fine near 0 and reaches any value."""
     init: Annotated[Init, AnyCase] = "he"
-    """First weights: `he`, `glorot`, `normal` (deviation 0.02) or `fan_in` (uniform in 1/sqrt(fan-in))."""
+    """First weights: `he`, `glorot`, `normal` (deviation 0.02) `fan_in` (uniform in 1/sqrt(fan-in)) or `own`."""
+    head_init: Annotated[Init | Literal["auto"], AnyCase] = "auto"
+    """Those of the head. `auto` follows init, or the recipe where the network keeps its own."""
 
     optimizer: Annotated[str, _part("adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")] = "adam"
     """`adam`, `rmsprop_deepmind`, `rmsprop_tensorflow`, `sgd` or FILE.py:NAME."""
@@ -148,9 +158,9 @@ class Settings(BaseModel):
 
     eval_every: Count = 0
     """Steps between evaluations, with one more at the end. 0 makes none on the way."""
-    final_eval: bool = False
+    final_eval: bool = True
     """End the run with an evaluation."""
-    eval_protocol: Annotated[Literal["nature", "mnih2013", "sticky", "msekni2016"], AnyCase] = "nature"
+    eval_protocol: Annotated[ProtocolName, AnyCase] = "nature"
     """Protocol of those evaluations."""
     eval_episodes: Count = Field(default=10, ge=1, le=MAX_EPISODES)
     """Games in each of them."""
@@ -179,9 +189,31 @@ class Settings(BaseModel):
         """Samples trained on for each step collected."""
         return float(self.batch_size / self.steps_per_update) if self.learning_rate else 0.0
 
+    @property
+    def head_scheme(self) -> Init:
+        return self.init if self.head_init == "auto" else self.head_init
+
+    @property
+    def horizon(self) -> float:
+        """The largest return that rewards of 1 can add up to."""
+        longest = self.max_frames / FRAME_SKIP
+        return min(1 / (1 - self.discount), longest) if self.discount < 1 else longest
+
+    @property
+    def given_support(self) -> tuple[float, float] | None:
+        low, high = self.value_min, self.value_max
+        if low == "auto":
+            return None if high == "auto" else (-high, high)
+        return low, -low if high == "auto" else high
+
+    @property
+    def adapts_unit(self) -> bool:
+        in_numbers = self.loss in ("histogram", "categorical") and self.given_support
+        return self.scale_rewards and not self.clip_rewards and not in_numbers
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.value_min >= self.value_max:
+        if (support := self.given_support) and support[0] >= support[1]:
             raise ValueError("value_min must be below value_max.")
         if self.munchausen and (self.double or self.loss in ("categorical", "quantile", "implicit_quantile")):
             raise ValueError(
@@ -202,7 +234,16 @@ class Settings(BaseModel):
 
 # These change how a run is executed or observed, not what it learns.
 OPERATIONAL_KEYS = frozenset(
-    {"diagnostics", "final_eval", "checkpoint_seconds", "rewrite", "compile", "replay_device", "threads"}
+    {
+        "diagnostics",
+        "final_eval",
+        "replay_floor",
+        "checkpoint_seconds",
+        "rewrite",
+        "compile",
+        "replay_device",
+        "threads",
+    }
 )
 
 
@@ -218,12 +259,12 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
     for key, value in values.items():
         if key not in Settings.model_fields:
             raise SettingError(unknown_name("setting", key, Settings.model_fields), key)
-        if isinstance(value, bool) and Settings.model_fields[key].annotation is float:
+        if isinstance(value, bool) and Settings.model_fields[key].annotation in (float, Edge):
             raise SettingError(f"{key} = {value!r}: should be a number.", key)
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problem = error.errors()[0]
+        problem = [each for each in error.errors() if each["loc"][:1] == error.errors()[0]["loc"][:1]][-1]
         reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if not problem["loc"]:
             raise SettingError(reason) from None

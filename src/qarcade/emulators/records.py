@@ -1,7 +1,8 @@
 """The record: one step of one game, in the same bytes from the emulator to the GPU and the disk.
 
 A record holds a frame and how the game arrived at it: the action taken on the previous frame, the reward
-for it and the outcome. When a game ends, the frame is already the next game's first, of age 0.
+for it and the outcome. When a game ends, the frame is already the next game's first, of age 0. Only
+a Gymnasium game that is cut keeps its last frame; the next game's first then follows in a record that is no step.
 """
 
 import numpy as np
@@ -42,7 +43,7 @@ def game_ended(records: Records) -> NDArray[np.bool_]:
 
 
 def are_steps(records: Records) -> NDArray[np.bool_]:
-    """Which records an action led to. The first frame of a run is no step."""
+    """Which records an action led to."""
     steps: NDArray[np.bool_] = (records["age"] > 0) | (records["outcome"] != GOES_ON)
     return steps
 

@@ -1,10 +1,11 @@
 """Turning a picture into a frame as ALE does: luminance, then an area average down to 84x84."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qarcade.config.settings import FRAME_SIDE
 from qarcade.errors import QarcadeError
@@ -13,32 +14,53 @@ UNCROPPED_HEIGHT = 110
 CROP_ROWS = slice(18, 18 + FRAME_SIDE)
 _LUMINANCE = np.array([0.2989, 0.5870, 0.1140], np.float32)
 
+Levels = NDArray[np.float32]
 
-def to_frame(picture: NDArray[Any], crop: bool = False) -> NDArray[np.uint8]:
-    """`picture` has values from 0 to 255."""
-    grey = _grey(picture)
-    height, width = grey.shape
+
+@dataclass(frozen=True)
+class Lens:
+    """How an environment's observations become grey levels. The default suits a screen of bytes."""
+
+    black: float = 0.0
+    white: float = 255.0
+    stack_axis: int | None = None
+    """The axis along which it holds earlier frames too."""
+
+    def levels(self, observation: ArrayLike) -> Levels:
+        """The newest picture, from 0 to 255, with its colours last if it has any."""
+        picture = np.asarray(observation)
+        if self.stack_axis is not None:
+            picture = picture.take(-1, self.stack_axis)
+        scaled: Levels = (_colours_last(picture).astype(np.float32) - self.black) * (255 / (self.white - self.black))
+        return scaled.clip(0, 255)
+
+    def grey(self, observation: ArrayLike) -> Levels:
+        levels = self.levels(observation)
+        return np.asarray(np.rint(levels @ _LUMINANCE), np.float32) if levels.ndim == 3 else levels
+
+
+def _colours_last(picture: NDArray[Any]) -> NDArray[Any]:
+    match picture.shape:
+        case (_, _) | (_, _, 3):
+            return picture
+        case (_, _, 1):
+            return picture[:, :, 0]
+        case (1 | 3, _, _):
+            return _colours_last(np.moveaxis(picture, 0, -1))
+        case (_, _, 4) if np.ptp(picture[:, :, 3].astype(float)) == 0 and picture[0, 0, 3] >= picture.max():
+            return picture[:, :, :3]  # opaque RGBA
+    raise QarcadeError(
+        f"An observation shaped {picture.shape} is not a picture. Use (height, width), with 1 or 3 colour channels "
+        "first or last, or a stack of such frames over time. Draw separate planes into one picture."
+    )
+
+
+def to_frame(grey: NDArray[Any], crop: bool = False) -> NDArray[np.uint8]:
+    """From grey levels, (..., height, width)."""
+    height, width = grey.shape[-2:]
     rows = _area_weights(height, UNCROPPED_HEIGHT)[CROP_ROWS] if crop else _area_weights(height, FRAME_SIDE)
     frame: NDArray[np.uint8] = np.rint(rows @ grey @ _area_weights(width, FRAME_SIDE).T).astype(np.uint8)
     return frame
-
-
-def _grey(picture: NDArray[Any]) -> NDArray[np.float32]:
-    match picture.shape:
-        case (_, _):
-            return picture.astype(np.float32)
-        case (_, _, 3):
-            return np.asarray(np.rint(picture @ _LUMINANCE), np.float32)
-        case (_, _, 1):
-            return _grey(picture[:, :, 0])
-        case (3, _, _):
-            return _grey(np.moveaxis(picture, 0, -1))
-        case (1 | 2 | 4, _, _) | (_, _, _, 1 | 3):
-            return _grey(picture[-1])  # a stack of frames, of which the newest is last
-    raise QarcadeError(
-        f"An observation shaped {picture.shape} is not a picture. "
-        "Use (height, width), with 1 or 3 colour channels first or last, or a stack of 4 such frames."
-    )
 
 
 @cache

@@ -11,13 +11,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from qarcade.config.machine import STOP_SIGNALS
 from qarcade.emulators.ale import AleGames
 from qarcade.emulators.source import Rules
 
 
 def serve() -> None:
     # Ctrl-C and a scheduler's SIGTERM reach every process, and the trainer needs its games while it saves.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever ALE prints must not land among the records

@@ -15,6 +15,7 @@ from qarcade.learning.losses import taken
 from qarcade.learning.objectives import Networks
 from qarcade.learning.parts import Parts
 from qarcade.learning.replay import Batch, Replay
+from qarcade.learning.reward_unit import next_unit, wanted_unit
 from qarcade.networks.q_network import Prediction
 
 STATISTICS = ("loss", "mean_q", "grad_norm")
@@ -36,7 +37,7 @@ class Learner:
     def __init__(self, parts: Parts, replay: Replay, hardware: Hardware, group: int, compiled: bool, say: Say) -> None:
         self._parts, self._replay, self._hardware, self._group = parts, replay, hardware, group
         self.settings: Settings = parts.settings
-        self.updates = 0
+        self.updates, self._unit = 0, 1.0
         self.online = online = parts.engine(parts.model(), hardware, compiled)
         self.target = self._twin() if self.settings.target_every else online
         self.player = self._twin() if self.settings.average_steps else online
@@ -58,6 +59,15 @@ class Learner:
     def _frozen_target(self, states: Tensor) -> Prediction:
         with torch.no_grad():
             return self.target.predict(states, noise=True)
+
+    def follow_rewards(self, sizes: Mapping[int, int], largest: float) -> None:
+        """Learn in a unit that suits the rewards so far."""
+        if self.settings.adapts_unit and largest:
+            unit = next_unit(self._unit, wanted_unit(sizes, largest, self._objective.wide))
+            if unit != self._unit:
+                self._unit = unit
+                for engine in self._engines().values():
+                    engine.network.unit.fill_(unit)
 
     def catch_up(self, steps: int, progress: float, finish: bool = False, averaging: bool = True) -> None:
         """Make the updates due after `steps`, in whole groups unless the run is to `finish`.
@@ -105,7 +115,8 @@ class Learner:
             self.online.encode(self._parts.augment(each)) for each in (batch.states, batch.next_states)
         )
         scale = settings.loss_scale / (settings.batch_size if settings.loss_reduction == "mean" else 1)
-        return batch._replace(states=states, next_states=next_states, weights=batch.weights * scale)
+        returns = batch.returns / self.online.network.unit if settings.adapts_unit else batch.returns
+        return batch._replace(states=states, next_states=next_states, returns=returns, weights=batch.weights * scale)
 
     def _update(self, batch: Batch, targets: Tensor, logged: bool) -> None:
         with torch.enable_grad():
@@ -116,7 +127,7 @@ class Learner:
             norm = self.online.gradient_norm()
             clip = longest / norm.clamp(min=longest) if longest else None
         if logged:
-            mean_q = taken(prediction.q, batch.actions).mean()
+            mean_q = taken(prediction.q, batch.actions).mean() * self.online.network.unit
             self._totals += torch.stack([losses @ batch.weights, mean_q, norm, torch.ones_like(norm)])
         if self._replay.priorities:
             priorities = self._objective.priority(losses, prediction, targets, batch) * (batch.weights > 0)
@@ -176,4 +187,4 @@ class Learner:
         for name, engine in self._engines().items():
             engine.load_state(state[name])
         self.optimizer.load_state(state, updates)
-        self.updates = updates
+        self.updates, self._unit = updates, self.online.network.unit.item()

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+BLUR = 0.75  # bins
+
 
 def taken(per_action: Tensor, actions: Tensor) -> Tensor:
     """Each sample's entry for its action, from (N, actions) or (N, actions, atoms)."""
@@ -36,7 +38,8 @@ def squared(prediction: Tensor, target: Tensor) -> Tensor:
 def categorical_target(next_probs: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
     """The next state's distribution, shifted and projected back on the support (Bellemare et al. 2017)."""
     shifted = (returns[:, None] + discounts[:, None] * support).clamp(support[0], support[-1])
-    distance = (shifted[:, :, None] - support).abs() / (support[1] - support[0])
+    offset, gaps = shifted[:, :, None] - support, support.diff()
+    distance = torch.maximum(-offset / torch.cat([gaps[:1], gaps]), offset / torch.cat([gaps, gaps[-1:]]))
     return ((1 - distance).clamp(min=0) * next_probs[:, :, None]).sum(1)
 
 
@@ -44,9 +47,17 @@ def histogram_target(target: Tensor, support: Tensor) -> Tensor:
     """A Gaussian around a scalar target, 0.75 bins wide, binned on the support (Farebrother et al. 2024)."""
     width = support[1] - support[0]
     offset = (support - target.clamp(support[0], support[-1])[:, None]) / width
-    scale = 0.75 * math.sqrt(2)
+    scale = BLUR * math.sqrt(2)
     mass = torch.erf((offset + 0.5) / scale) - torch.erf((offset - 0.5) / scale)
     return mass / mass.sum(1, keepdim=True)
+
+
+def blur_stretch(width: float) -> float:
+    """The factor by which that Gaussian raises a mean, over bins at the sinh of even places `width` apart.
+
+    Left in, bootstrapping would compound it at every step.
+    """
+    return math.exp((BLUR * width) ** 2 / 2) * math.sinh(width / 2) / (width / 2)
 
 
 def cross_entropy(logits: Tensor, target_probs: Tensor) -> Tensor:

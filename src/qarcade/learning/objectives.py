@@ -11,10 +11,13 @@ from qarcade.config.settings import Settings
 from qarcade.learning import losses
 from qarcade.learning.losses import taken
 from qarcade.learning.replay import Batch
+from qarcade.learning.reward_unit import SPAN
 from qarcade.networks.initialise import initialise
 from qarcade.networks.q_network import Prediction
 
 Head = Callable[[Tensor], Tensor]
+
+TAIL = 1.5
 
 
 class Networks(NamedTuple):
@@ -32,6 +35,8 @@ class Objective(nn.Module):
 
     outputs = 1
     """Numbers that the head gives for each action."""
+    wide = False
+    """Whether it learns small and large values equally well."""
 
     def __init__(self, settings: Settings, features: int, actions: int) -> None:
         super().__init__()
@@ -86,18 +91,30 @@ class Histogram(Objective):
     """Scalar targets, learned by classification (Farebrother et al. 2024)."""
 
     support: Tensor
+    places: Tensor
+    """The bins on the scale on which they are even."""
+    prior: Tensor
 
     def __init__(self, settings: Settings, features: int, actions: int) -> None:
         super().__init__(settings, features, actions)
-        self.outputs = settings.atoms
-        support = torch.linspace(settings.value_min, settings.value_max, settings.atoms)
-        self.register_buffer("support", support, persistent=False)
+        self.outputs, self.wide = settings.atoms, settings.given_support is None
+        reach = math.asinh(max(10, 1.5 * settings.horizon) * (1 if settings.clip_rewards else SPAN))
+        places = torch.linspace(*settings.given_support or (-reach, reach), settings.atoms)
+        # A signed logarithm: linear near 0. Far bins start unlikely, or their chance would drown the gaps in Q.
+        support, prior = (places.sinh(), -TAIL * places.abs()) if self.wide else (places, 0 * places)
+        for name, buffer in {"places": places, "support": support, "prior": prior}.items():
+            self.register_buffer(name, buffer, persistent=False)
+        self._stretch = losses.blur_stretch(2 * reach / (settings.atoms - 1))
+
+    def read(self, features: Tensor, head: Head, noise: bool) -> Tensor:
+        return head(features) + self.prior if self.wide else head(features)
 
     def q_values(self, outputs: Tensor) -> Tensor:
         return (outputs.softmax(2) * self.support).sum(2)
 
     def distance(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return losses.cross_entropy(outputs, losses.histogram_target(targets, self.support))
+        places = (targets / self._stretch).asinh() if self.wide else targets
+        return losses.cross_entropy(outputs, losses.histogram_target(places, self.places))
 
 
 class Categorical(Histogram):
@@ -146,7 +163,7 @@ class ImplicitQuantiles(Quantiles):
     def __init__(self, settings: Settings, features: int, actions: int) -> None:
         super().__init__(settings, features, actions)
         self.outputs, self.embedding = 1, nn.Linear(self.COSINES, features)
-        initialise(self.embedding, settings.init)
+        initialise(self.embedding, settings.head_scheme)
 
     def read(self, features: Tensor, head: Head, noise: bool) -> tuple[Tensor, Tensor]:
         levels = self.levels.expand(len(features), -1)

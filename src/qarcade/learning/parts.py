@@ -29,10 +29,9 @@ class Parts:
     """By the setting that names it."""
 
     def model(self) -> QNetwork:
-        """A fresh network, drawn from the global random generator. A factory's keeps its own weights."""
+        """A fresh network, drawn from the global random generator."""
         body = self.network.build(ATARI_OBSERVATION)
-        if not self.network.code:
-            initialise(body, self.settings.init)
+        initialise(body, self.settings.init)
         return QNetwork(body, self._features, self.actions, self.settings, self._objective(self.settings.loss))
 
     @property
@@ -67,7 +66,7 @@ class Parts:
 
     def descriptions(self) -> dict[str, dict[str, Any]]:
         """What a run stores of the user's parts."""
-        described = {key: code.description for key, code in self.own.items()}
+        described = {key: dict(code.description) for key, code in self.own.items()}
         if "loss" in self.own:
             with torch.random.fork_rng([]):
                 own = self._objective(self.settings.loss)

@@ -6,9 +6,11 @@ from qarcade.config.settings import Init
 
 
 def initialise(module: nn.Module, scheme: Init) -> None:
-    """Redraw every convolution and linear layer in `module` from PyTorch's global generator."""
+    """Redraw every convolution and linear layer in `module` from PyTorch's global generator. Frozen ones stay."""
     for layer in module.modules():
-        if not isinstance(layer, nn.Conv2d | nn.Linear):
+        if scheme == "own" or not isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear):
+            continue
+        if not layer.weight.requires_grad:
             continue
         bound = layer.weight[0].numel() ** -0.5
         match scheme:

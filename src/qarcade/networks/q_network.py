@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 class NoisyLinear(nn.Module):
     """Factorised Gaussian noise (Fortunato et al. 2018), as two plain layers: the noisy matrix is never formed."""
 
-    def __init__(self, mean: nn.Linear) -> None:
+    def __init__(self, mean: nn.Linear, scale: float) -> None:
         super().__init__()
         self.mean = mean
         self.deviation = nn.Linear(mean.in_features, mean.out_features)
         for parameter in self.deviation.parameters():
-            nn.init.constant_(parameter, 0.5 / math.sqrt(mean.in_features))
+            nn.init.constant_(parameter, scale / math.sqrt(mean.in_features))
 
     def forward(self, inputs: Tensor, noise: bool) -> Tensor:
         outputs: Tensor = self.mean(inputs)
@@ -42,7 +42,7 @@ class Stream(nn.Module):
         super().__init__()
         self.hidden = _layer(features, settings.head_units, settings) if settings.head_units else None
         # He's scale suits a ReLU. On the output it would start Q far from 0, with arbitrary preferences.
-        gain = 0.1 if settings.init == "he" else 1.0
+        gain = 0.1 if settings.head_scheme == "he" else 1.0
         self.output = _layer(settings.head_units or features, outputs, settings, gain)
 
     def forward(self, features: Tensor, noise: bool) -> Tensor:
@@ -53,9 +53,9 @@ class Stream(nn.Module):
 
 def _layer(inputs: int, outputs: int, settings: Settings, gain: float = 1.0) -> nn.Module:
     layer = nn.Linear(inputs, outputs)
-    initialise(layer, settings.init)
+    initialise(layer, settings.head_scheme)
     layer.weight.data.mul_(gain)
-    return NoisyLinear(layer) if settings.noisy else layer
+    return NoisyLinear(layer, settings.noise_scale) if settings.noisy else layer
 
 
 def _apply(layer: nn.Module, inputs: Tensor, noise: bool) -> Tensor:
@@ -83,6 +83,8 @@ class QNetwork(nn.Module):
     """Maps floats in [0, 1], shaped (N, 4, 84, 84), to Q-values (N, actions)."""
 
     gains: Tensor
+    unit: Tensor
+    """The reward that counts as 1. Predictions are in this unit, and the Q-values that users see are not."""
 
     def __init__(self, body: nn.Module, features: int, actions: int, settings: Settings, objective: Objective) -> None:
         super().__init__()
@@ -93,9 +95,10 @@ class QNetwork(nn.Module):
         self.motion = settings.motion_gain > 0
         gains = [-settings.motion_gain or 1.0] * (STACK - 1) + [1.0]
         self.register_buffer("gains", torch.tensor(gains).view(STACK, 1, 1), persistent=False)
+        self.register_buffer("unit", torch.ones(()), persistent=settings.adapts_unit)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.predict(self.body(self.view(observations)).float(), noise=False).q
+        return self.predict(self.body(self.view(observations)).float(), noise=False).q * self.unit
 
     def view(self, observations: Tensor) -> Tensor:
         """The body's input: a contiguous tensor of its own, which it may change."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from qarcade.config.code import Code, Factory, find_code, split_address
 from qarcade.config.files import builtin_names, find_toml
+from qarcade.config.fingerprint import differ
 from qarcade.errors import QarcadeError
 from qarcade.networks.network import Network
 from qarcade.networks.toml.layered import LayeredNetwork
@@ -43,7 +44,11 @@ def reopen_network(description: dict[str, Any], net: str | Path | Factory | None
             "If you trust the code, pass --net FILE.py:FACTORY (net= in Python)."
         )
     given.check_against(description)
-    return _python(given)
+    network = _python(given)
+    given.check_fingerprint(description)
+    if differ(description.get("builds"), network.description["builds"]):
+        raise given.changed(factory, "it builds another network")
+    return network
 
 
 def _python(code: Code) -> Network:

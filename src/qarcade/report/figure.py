@@ -1,13 +1,14 @@
 """Figures as data. `static` draws them with matplotlib, and `interactive` with plotly."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Style = Literal["line", "dashed", "marked", "cloud"]
+Style = Literal["line", "dashed", "marked"]
 
 # Okabe and Ito's colours first, as colour-blind readers can tell them apart.
 PALETTE = (
@@ -70,7 +71,7 @@ class Panel:
     """Reference values, such as a human's score."""
     may_be_log: bool = False
 
-    @property
+    @cached_property
     def values(self) -> list[float]:
         values = [float(value) for series in self.series for value in series.points.values]
         return values + [value for row in self.estimates for value in (row.centre, *row.samples)]
@@ -90,9 +91,7 @@ class Panel:
         if not values or not self.levels:
             return self.levels
         floor = min(*values, *self.levels.values())
-        # One lucky game in a cloud must not pull in a level far above the curves.
-        curves = [value for series in self.series if series.style != "cloud" for value in series.points.values]
-        ceiling = max(*values, floor + 3 * (max(curves or values) - floor))
+        ceiling = floor + 3 * (max(values) - floor)
         return {label: level for label, level in self.levels.items() if level <= ceiling}
 
 

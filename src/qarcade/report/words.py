@@ -1,9 +1,13 @@
 """Numbers and lists as a report's sentences and tables show them."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from qarcade.config.counts import format_count
-from qarcade.stats import Interval
+from qarcade.config.protocols import protocol_words
+
+if TYPE_CHECKING:
+    from qarcade.stats import Interval
 
 
 def number(value: float) -> str:
@@ -12,7 +16,7 @@ def number(value: float) -> str:
     return f"{value:.1f}" if abs(value) >= 1 else f"{value:.2f}"
 
 
-def span(interval: Interval) -> str:
+def span(interval: "Interval") -> str:
     return f"{number(interval.low)} to {number(interval.high)}"
 
 
@@ -37,4 +41,4 @@ def listing(items: Iterable[str], limit: int = 8) -> str:
 
 
 def scoring(protocol: str | None) -> str:
-    return f"{protocol} protocol" if protocol else "training games"
+    return protocol_words(protocol) if protocol else "training games"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from qarcade.atomic import write_atomically
 from qarcade.errors import QarcadeError, unknown_name
 
 DEFAULT_MARGIN = 0.1
@@ -49,7 +50,7 @@ def write_report(
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         videos = make_clips(content.groups, [nets] if isinstance(nets, str) else nets) if clips else Clips()
-        page.write_text(render_page(content, videos), encoding="utf-8", errors="replace")
+        write_atomically(page, render_page(content, videos).encode(errors="replace"))
         if export:
             export_files(content.blocks, Path(export).expanduser(), figure_format.lower())
     except OSError as error:

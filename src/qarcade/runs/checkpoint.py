@@ -21,8 +21,9 @@ class Counters(BaseModel):
     steps: int = 0
     updates: int = 0
     rewarded_steps: int = 0
-    progress: float = 0.0
-    """The share of the run that is done, which drives decays. It never falls, even if the run is extended."""
+    reward_sizes: dict[int, int] = {}
+    """How many rewards have had each binary exponent."""
+    largest_reward: float = 0.0
     seconds: float = 0.0
     playing_seconds: float = 0.0
     """Time since the first step, which is what `minutes` limits."""

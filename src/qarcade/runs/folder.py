@@ -1,7 +1,10 @@
 """Reading a run folder, finished or not. Reading never executes anything from it."""
 
+import codecs
 import json
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -10,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from qarcade.config.run_config import FORMAT_VERSION, RunConfig
 from qarcade.errors import QarcadeError
-from qarcade.runs.migrations import migrated
+from qarcade.runs.migrations import migrated_config, migrated_log
 
 CONFIG = "config.json"
 SUMMARY = "summary.json"
@@ -24,7 +27,7 @@ BUNDLED_AGENTS = Path(__file__).parents[1] / "data" / "agents"
 
 Log = Literal["episodes", "evals", "metrics", "diagnostics"]
 LOGS: tuple[Log, ...] = ("episodes", "evals", "metrics", "diagnostics")
-RECENT_GAMES = 100
+_RUN_FILES = {SUMMARY, LATEST_WEIGHTS, CHECKPOINT, *(f"{log}.jsonl" for log in LOGS)}
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,7 +43,10 @@ class Summary(BaseModel):
     steps_per_second: float | None
     """After warm-up, without the time spent on evaluations."""
     score: float | None = None
-    """Mean of the last 100 training games."""
+    """The evaluation at this step if there is one, and else the training score."""
+    protocol: str | None = None
+    """Of that evaluation."""
+    training_score: float | None = None
     error: str | None = None
     """Why the run stopped, if it failed."""
     seconds_by_phase: dict[str, float] = {}
@@ -64,6 +70,10 @@ class Run(os.PathLike[str]):
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    @property
+    def bundled(self) -> bool:
+        return self.path.resolve().is_relative_to(BUNDLED_AGENTS.resolve())
+
     @cached_property
     def config(self) -> RunConfig:
         stored = _read(self.path / CONFIG, _Versioned)
@@ -72,7 +82,7 @@ class Run(os.PathLike[str]):
             raise QarcadeError(
                 f"{self.path} has format version {version}, and this reads 1 to {FORMAT_VERSION}. Upgrade qarcade."
             )
-        return _read(self.path / CONFIG, RunConfig, json.dumps(migrated(stored.model_dump())))
+        return _read(self.path / CONFIG, RunConfig, json.dumps(migrated_config(stored.model_dump())))
 
     @property
     def summary(self) -> Summary | None:
@@ -82,12 +92,17 @@ class Run(os.PathLike[str]):
     def log(self, name: Log) -> list[dict[str, Any]]:
         """The whole lines of one log. A live run's last line may be half written, and is left out."""
         path = self.path / f"{name}.jsonl"
-        whole_lines = path.read_bytes().rpartition(b"\n")[0] if path.is_file() else b""
+        whole_lines = self.log_bytes(name).rpartition(b"\n")[0]
         try:
             lines: list[dict[str, Any]] = json.loads(b"[" + whole_lines.replace(b"\n", b",") + b"]")
-        except (ValueError, RecursionError):
-            raise QarcadeError(f"{path} is damaged: one of its lines is not JSON.") from None
-        return lines
+            return migrated_log(name, lines, self.config)
+        except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+            raise QarcadeError(f"{path} is damaged: one of its lines is not the JSON that was written.") from None
+
+    def log_bytes(self, name: Log) -> bytes:
+        """A log as it was written, if Git or an editor has since changed its line ends."""
+        path = self.path / f"{name}.jsonl"
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n") if path.is_file() else b""
 
 
 class _Versioned(BaseModel, extra="allow"):
@@ -96,15 +111,36 @@ class _Versioned(BaseModel, extra="allow"):
 
 def run_or_bundled_agent(name: str | os.PathLike[str]) -> Run:
     """The run folder at `name`, or else the agent of that name that comes with qarcade."""
-    bundled = BUNDLED_AGENTS / str(name).lower()
-    own = (Path(name).expanduser() / CONFIG).is_file()
-    return Run(bundled if not own and bundled.parent == BUNDLED_AGENTS and bundled.is_dir() else name)
+    path, bundled = Path(name).expanduser(), {folder.name: folder for folder in BUNDLED_AGENTS.iterdir()}
+    own = any((path / file).exists() for file in (CONFIG, *_RUN_FILES))  # however damaged
+    return Run(path if own else bundled.get(str(name).lower(), path))
+
+
+def find_files(folder: Path, name: str) -> Iterator[Path]:
+    """The files of that name in and below `folder`, through links too."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (place := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(place)
+        folders.sort()
+        if name in files:
+            yield Path(parent, name)
 
 
 def find_runs(folder: str | os.PathLike[str]) -> list[Run]:
     """The run at `folder`, or all the runs below it."""
-    configs = sorted(Path(folder).expanduser().rglob(CONFIG))
-    return [Run(config.parent) for config in configs if (config.parent / "episodes.jsonl").is_file()]
+    return [Run(config.parent) for config in find_files(Path(folder).expanduser(), CONFIG) if _is_ours(config)]
+
+
+def _is_ours(config: Path) -> bool:
+    """Other programs write a config.json too."""
+    with suppress(OSError):
+        return b'"observation_shape"' in config.read_bytes() or any(
+            (config.parent / file).exists() for file in _RUN_FILES
+        )
+    return True
 
 
 def _read(path: Path, model: type[Model], content: str | None = None) -> Model:

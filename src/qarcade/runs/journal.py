@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
+from qarcade.atomic import write_atomically
 from qarcade.config.settings import RECORD_BYTES
 from qarcade.emulators.records import RECORD, Records, as_bytes, empty_records
 from qarcade.errors import QarcadeError
-from qarcade.runs.atomic import write_atomically
 
 SEGMENT_RECORDS = 4096
 
@@ -21,7 +21,6 @@ class Journal:
     """A checkpoint names the segments that it needs; any other is deleted once that checkpoint is safe."""
 
     def __init__(self, folder: Path, envs: int, keep: int, segments: list[Segment]) -> None:
-        folder.mkdir(exist_ok=True)
         self._folder, self._envs, self._keep, self._segments = folder, envs, keep, list(segments)
         self.written = segments[-1][1] if segments else 0
         length = envs * max(1, SEGMENT_RECORDS // envs)
@@ -91,6 +90,7 @@ class Journal:
         differences = rounds.copy()
         differences[1:] ^= rounds[:-1]
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._folder.mkdir(exist_ok=True)
         write_atomically(self._path(segment), compressor.compress(differences.data))
 
     def _rounds(self, records: Records) -> np.ndarray:

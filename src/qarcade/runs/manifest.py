@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from qarcade.runs.atomic import write_atomically
+from qarcade.atomic import write_atomically
 
 MANIFEST = "study.json"
 

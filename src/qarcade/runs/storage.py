@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from qarcade.atomic import write_atomically
 from qarcade.errors import QarcadeError
-from qarcade.runs.atomic import write_atomically
 
 
 def cpu_copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from qarcade.atomic import PARTIAL, write_atomically
 from qarcade.config.run_config import RunConfig
 from qarcade.errors import QarcadeError
 from qarcade.runs import folder as names
-from qarcade.runs.atomic import PARTIAL, write_atomically
 from qarcade.runs.checkpoint import Checkpoint, Counters
 from qarcade.runs.events import Events
 from qarcade.runs.folder import LOGS, Log, Run, Summary
@@ -60,29 +60,48 @@ def write_summary(folder: Path, summary: Summary) -> None:
     write_atomically(folder / names.SUMMARY, summary.model_dump_json(indent=2).encode())
 
 
+def refuse_to_start_again(run: Run) -> None:
+    """A run with no checkpoint may begin at step 0 only if it has nothing to lose."""
+    summary = run.summary
+    # Today's runs save at step 0. Those of format 1 logged for a while first.
+    logged = any(map(run.log_bytes, LOGS)) and (run.config.format_version > 1 or (summary and not summary.error))
+    if logged or (run.path / names.LATEST_WEIGHTS).exists():
+        raise QarcadeError(f"{run} has no {names.CHECKPOINT}, so it cannot be resumed. Restore it, or train a new run.")
+
+
 class RunWriter:
-    """Opens a locked folder at its last checkpoint. Whatever was logged after that is dropped."""
+    """Opens a locked folder at its last checkpoint. Nothing in it changes before `begin`."""
 
     def __init__(self, folder: Path, config: RunConfig, counters: Counters) -> None:
         self.run = Run(folder)
-        self._folder = folder
-        with ExitStack() as stack:
-            self._logs = {log: stack.enter_context((folder / f"{log}.jsonl").open("ab")) for log in LOGS}
-            for log, file in self._logs.items():
-                if file.tell() < counters.log_bytes.get(log, 0):
-                    raise QarcadeError(f"{file.name} is damaged: it is shorter than the checkpoint recorded.")
-                file.truncate(counters.log_bytes.get(log, 0))
-            settings = config.settings
-            journal = Journal(folder / names.REPLAY, settings.envs, settings.replay_size, counters.replay_segments)
-            self.journal = stack.enter_context(closing(journal))
-            self.events = stack.enter_context(closing(Events(folder, counters.steps)))
-            self.close = stack.pop_all().close
+        self._folder, self._config, self._counters = folder, config, counters
+        for log, length in ((log, counters.log_bytes.get(log, 0)) for log in LOGS):
+            if length and self.run.log_bytes(log)[length - 1 : length] != b"\n":
+                raise QarcadeError(f"{folder / log}.jsonl is damaged: it does not hold what the checkpoint recorded.")
+            if length:
+                self.run.log(log)
+        settings, self._stack = config.settings, ExitStack()
+        journal = Journal(folder / names.REPLAY, settings.envs, settings.replay_size, counters.replay_segments)
+        self.journal, self.close = self._stack.enter_context(closing(journal)), self._stack.close
+
+    def begin(self) -> None:
+        """Nothing can refuse the run any more. Whatever was logged after the checkpoint is dropped."""
+        if (summary := self.run.summary) and summary.status == "finished":
+            write_summary(self._folder, summary.model_copy(update={"status": "interrupted"}))
+        write_config(self._folder, self._config)
+        self._logs = {}
+        for log in LOGS:
+            path, kept = self._folder / f"{log}.jsonl", self.run.log_bytes(log)[: self._counters.log_bytes.get(log, 0)]
+            if path.exists() and path.read_bytes() != kept:
+                write_atomically(path, kept)
+            self._logs[log] = self._stack.enter_context(path.open("ab"))
+        self.events = self._stack.enter_context(closing(Events(self._folder, self._counters.steps)))
 
     def log(self, name: Log, line: Mapping[str, Any]) -> None:
         self._logs[name].write(json.dumps(line, allow_nan=False).encode() + b"\n")
         self._logs[name].flush()
 
-    def commit(self, checkpoint: Checkpoint, summary: Summary) -> None:
+    def commit(self, checkpoint: Checkpoint, summary: Summary | None) -> None:
         """All that the checkpoint refers to is on disk before it; all that follows from it, after."""
         counters = checkpoint.counters
         counters.replay_segments = self.journal.flush()
@@ -90,8 +109,9 @@ class RunWriter:
             os.fsync(file.fileno())
             counters.log_bytes[log] = os.fstat(file.fileno()).st_size
         checkpoint.save(self._folder / names.CHECKPOINT)
-        self.publish_weights(checkpoint)
-        write_summary(self._folder, summary)
+        if summary:
+            self.publish_weights(checkpoint)
+            write_summary(self._folder, summary)
         self.journal.prune()
 
     def publish_weights(self, checkpoint: Checkpoint) -> None:

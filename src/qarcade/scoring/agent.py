@@ -14,7 +14,7 @@ from qarcade.accelerate import Engine, Hardware, find_device
 from qarcade.accelerate.hardware import default_fp32
 from qarcade.config.code import Factory, reopen_part
 from qarcade.config.settings import STACK
-from qarcade.emulators.screens import to_frame
+from qarcade.emulators.screens import Lens, to_frame
 from qarcade.errors import QarcadeError
 from qarcade.learning.objectives import OBJECTIVES
 from qarcade.learning.parts import Parts
@@ -24,6 +24,10 @@ from qarcade.runs.folder import BEST_WEIGHTS, LATEST_WEIGHTS, Run, run_or_bundle
 from qarcade.runs.storage import load_tensors
 
 
+class _Observed(np.ndarray):
+    """A stack from `observe`, which is cropped already."""
+
+
 class Agent:
     """Plays greedily. `network` is an ordinary module, from floats in [0, 1] to Q-values."""
 
@@ -31,6 +35,9 @@ class Agent:
         self._parts = parts
         self.run, self.network, self.steps = run, network, steps
         self.config = run.config
+        self._crop = self.config.settings.crop and self.config.atari
+        self._lens = Lens(**self.config.environment["lens"]) if self.config.environment else Lens()
+        self._first_action = 0 if self.config.atari else int(self.config.actions[0])
         self._frames: deque[NDArray[np.uint8]] = deque(maxlen=STACK)
 
     def q_values(self, stack: ArrayLike) -> NDArray[np.float32]:
@@ -42,28 +49,42 @@ class Agent:
                 f"The agent takes uint8 stacks shaped {shape}, or a batch of them, not {stacks.dtype} shaped "
                 f"{tuple(stacks.shape)}. For a raw screen, use act_on_screen."
             )
-        with torch.inference_mode():
+        if self._crop and not isinstance(
+            stack, _Observed
+        ):  # as from Gymnasium's wrapper, which scales the whole screen
+            stacks = torch.from_numpy(to_frame(stacks.cpu().numpy(), crop=True))
+        with torch.no_grad():
             batch = stacks.reshape(-1, *shape).to(self.network.gains.device, torch.float32) / 255
             q: NDArray[np.float32] = self.network(batch).cpu().numpy()
         return q if stacks.dim() == 4 else q[0]
 
     def act(self, stack: ArrayLike) -> Any:
         """The greedy action: an int for one stack, an array for a batch."""
-        actions = self.q_values(stack).argmax(-1)
+        actions = self.q_values(stack).argmax(-1) + self._first_action
         return actions if actions.ndim else int(actions)
 
-    def observe(self, screen: ArrayLike) -> NDArray[np.uint8]:
-        """Add a raw uint8 screen to this game's recent frames, and return their stack."""
-        picture = np.asarray(screen)
-        if picture.dtype != np.uint8:
-            raise QarcadeError(f"A screen is uint8, from 0 to 255, not {picture.dtype}.")
-        frame = to_frame(picture, self.config.settings.crop and self.config.atari)
-        self._frames.extend([frame] * (1 if self._frames else STACK))
-        return np.stack(self._frames)
+    def observe(self, screen: ArrayLike, earlier: ArrayLike | None = None) -> NDArray[np.uint8]:
+        """Add an observation to this game's recent frames, and return their stack.
 
-    def act_on_screen(self, screen: ArrayLike) -> int:
-        """A picture in, an action out. Call it once a step, and `reset` before each new game."""
-        return int(self.act(self.observe(screen)))
+        With the screen one emulator frame `earlier`, the brighter grey of each pixel counts, as in training.
+        """
+        pictures, stored = [np.asarray(each) for each in (screen, earlier) if each is not None], self.config.environment
+        if stored and list(pictures[0].shape) != stored["shape"]:
+            raise QarcadeError(
+                f"This agent's observations are shaped {tuple(stored['shape'])}, not {pictures[0].shape}."
+            )
+        if not stored and pictures[0].dtype != np.uint8:
+            raise QarcadeError(f"A screen is uint8, from 0 to 255, not {pictures[0].dtype}.")
+        match pictures[0].shape:
+            case (_, _, _, _) | (2 | 4, _, _) if not stored:  # a stack, of which the newest frame is last
+                pictures = [each[-1] for each in pictures]
+        frame = to_frame(np.maximum.reduce([self._lens.grey(each) for each in pictures]), self._crop)
+        self._frames.extend([frame] * (1 if self._frames else STACK))
+        return np.stack(self._frames).view(_Observed)
+
+    def act_on_screen(self, screen: ArrayLike, earlier: ArrayLike | None = None) -> int:
+        """An observation in, an action out. Call it once a step, and `reset` before each new game."""
+        return int(self.act(self.observe(screen, earlier)))
 
     def reset(self) -> None:
         self._frames.clear()
@@ -92,7 +113,7 @@ def load(
     place = find_device(device)
     path = folder.path / (BEST_WEIGHTS if best else LATEST_WEIGHTS)
     if not path.is_file():
-        reason = "best weights need a run with eval_every" if best else "they come with the first checkpoint"
+        reason = "best weights need a run with an evaluation" if best else "they come with the first checkpoint"
         raise QarcadeError(f"{folder} has no {path.name}: {reason}.")
     described = reopen_network(config.network, net)
     weights, note = load_tensors(path)

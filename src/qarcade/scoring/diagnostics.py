@@ -1,5 +1,6 @@
 """Symptoms of a network in trouble. They say what is wrong, not why."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from qarcade.networks.toml import layers
 PROBE_STATES = 1024
 DORMANT_THRESHOLD = 0.025
 RANK_SHARE = 0.99
+ONE_ACTION_SHARE = 0.98
 ACTIVATIONS = (nn.ReLU6, nn.PReLU, *(getattr(nn, name) for name in layers.ACTIVATIONS.values()))
 _CHUNK = 128
 
@@ -41,6 +43,20 @@ def dormant_share(mean_activity: Tensor) -> float:
     return (mean_activity <= DORMANT_THRESHOLD * mean_activity.mean()).float().mean().item()
 
 
+def the_one_action(counts: Sequence[int]) -> int | None:
+    """The action of a policy that ignores the screen, from how often each was its choice."""
+    return int(np.argmax(counts)) if max(counts) >= ONE_ACTION_SHARE * sum(counts) > 0 else None
+
+
+def has_diverged(value: float, overestimation: float | None, largest_reward: float, settings: Settings) -> bool:
+    """Whether a state's value is past all that the rewards allow, or at a support's edge that no return bears out."""
+    reward = 1.0 if settings.clip_rewards else largest_reward or 1.0
+    support = settings.given_support if settings.loss in ("histogram", "categorical") else None
+    edge = max(map(abs, support)) if support else np.inf
+    pinned = value >= 0.95 * edge and abs(overestimation or 0) > edge / 2
+    return pinned or not value <= 1.2 * reward * settings.horizon
+
+
 def feature_rank(features: Tensor) -> int | None:
     """Fewest singular values that make 99% of their sum (Kumar et al. 2021). Needs more states than features."""
     if len(features) <= features.shape[1]:
@@ -60,9 +76,10 @@ def _by_unit(output: Tensor, layer: nn.Module) -> Tensor:
 class Examiner:
     """Runs a plain copy of the network on the fixed states, and remembers its last policy."""
 
-    def __init__(self, model: QNetwork, states: Tensor, discount: float) -> None:
-        self.model, self.states, self._discount = model.eval(), states.to(model.gains.device), discount
+    def __init__(self, model: QNetwork, states: Tensor) -> None:
+        self.model, self.states = model.eval(), states.to(model.gains.device)
         self._policy: Tensor | None = None
+        self._varied = bool((states != states[0]).any())
 
     def examine(self) -> dict[str, Any]:
         activity: dict[str, Tensor] = {}
@@ -90,7 +107,7 @@ class Examiner:
         for hook in hooks:
             hook.remove()
 
-        q = torch.cat(q_parts)
+        q = torch.cat(q_parts) * self.model.unit
         previous, self._policy = self._policy, q.argmax(1)
         largest = q.abs().max().item()
         return {
@@ -99,7 +116,8 @@ class Examiner:
             "features": features[0].shape[1],
             "policy_churn": None if previous is None else (previous != self._policy).float().mean().item(),
             "max_abs_q": largest,
-            "diverged": not largest * (1 - self._discount) <= 1,
+            "max_abs_value": q.amax(1).abs().max().item(),
+            "one_action": the_one_action(self._policy.bincount().tolist()) if self._varied else None,
         }
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from qarcade.accelerate import Engine, Hardware, choose_hardware
 from qarcade.config.code import Factory
-from qarcade.config.protocols import Protocol, find_protocol
+from qarcade.config.counts import counted
+from qarcade.config.protocols import ENVIRONMENT, Protocol, find_protocol, protocol_words
 from qarcade.config.run_config import RunConfig, check_seed
-from qarcade.config.settings import MAX_EPISODES
+from qarcade.config.settings import FRAME_SKIP, MAX_EPISODES
 from qarcade.config.sizing import EMULATOR_STEP_MACS
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.games import resolve_game
@@ -19,10 +20,14 @@ from qarcade.emulators.gym import EnvOrFactory, GymSource
 from qarcade.emulators.records import TIME_LIMIT
 from qarcade.emulators.scoreboard import Scoreboard
 from qarcade.emulators.source import EXPLORATION, SCORING, SKIP, Rules, Source, independent_seeds
+from qarcade.emulators.survey import difference
 from qarcade.errors import QarcadeError, to_stderr
 from qarcade.learning.actor import Actor
 from qarcade.networks import NetworkChoice
+from qarcade.runs.folder import run_or_bundled_agent
 from qarcade.scoring.agent import load
+from qarcade.scoring.diagnostics import the_one_action
+from qarcade.scoring.published import baselines
 
 WAVE = 128  # games played at once
 
@@ -33,10 +38,17 @@ class Evaluation:
     scores: list[float] = field(default_factory=list)
     capped: int = 0
     """How many of the games were cut at the protocol's cap."""
+    one_action: str | None = None
+    """The action that the agent chose whatever it saw, if it ignores the screen."""
 
     @property
     def mean(self) -> float:
         return statistics.fmean(self.scores)
+
+    def sentence(self, game: str) -> str:
+        where = f"under the {protocol_words(self.protocol)} ({baselines(game, self.protocol)})"
+        blind = f". It ignores the screen, and always chooses {self.one_action}" if self.one_action else ""
+        return f"{self.mean:,.1f} over {counted(len(self.scores), 'game')} {where}{blind}"
 
 
 def play_games(
@@ -48,20 +60,29 @@ def play_games(
     each_step: Callable[[int], None],
 ) -> Evaluation:
     """One game on each seed; the first N to finish would favour short ones. `each_step` hears how many are over."""
-    result = Evaluation(protocol.name)
-    rules = Rules(protocol.sticky_actions, protocol.noop_max, protocol.max_frames)
+    rules, own_cap = Rules(protocol.sticky_actions, protocol.noop_max, protocol.max_frames), None
+    if isinstance(source, GymSource):
+        own_cap = source.own_cap if protocol.name == ENVIRONMENT else None
+        rules, protocol = Rules(max_frames=FRAME_SKIP * own_cap) if own_cap else rules, protocol.in_an_environment()
+    result, choices = Evaluation(protocol.name), np.zeros(len(source.actions), np.int64)
     random = np.random.default_rng([EXPLORATION, *seeds])
     at_once = 1 if source.single else WAVE
     for start in range(0, len(seeds), at_once):
         with source.open(rules, [seeds[start : start + at_once]], hardware.cores, skippable=True) as (pool,):
-            actor = Actor(engine, hardware, pool.size, pool.size, noise=False, say=to_stderr)
+            actor = Actor(engine, hardware, pool.size, pool.size, protocol.noise, say=to_stderr)
             scoreboard, scores = Scoreboard(pool.size), dict[int, float]()
-            pool.receive(actor.records())
+            pool.receive(records := actor.records())
+            shown = records["frame"].copy()
             while len(scores) < pool.size:
                 actor.inbox.upload()
                 actor.think()
                 actions = actor.choose(protocol.epsilon, random)
                 actions[list(scores)] = SKIP
+                # While the screen stands still, any policy repeats itself.
+                np.add.at(
+                    choices, actor.q_values().argmax(1)[(records["frame"] != shown).any((1, 2)) & (actions != SKIP)], 1
+                )
+                shown[:] = records["frame"]
                 pool.send(actions)
                 each_step(start + len(scores))
                 pool.receive(records := actor.records())
@@ -69,17 +90,24 @@ def play_games(
                     if place in scores:  # a skipped game keeps its last record
                         continue
                     scores[place] = game.score
-                    result.capped += int(records["outcome"][place] == TIME_LIMIT)
+                    ours = not isinstance(source, GymSource) or (
+                        not own_cap and FRAME_SKIP * game.length >= rules.max_frames
+                    )
+                    result.capped += int(ours and records["outcome"][place] == TIME_LIMIT)
                     actor.attend_only([other for other in range(pool.size) if other not in scores])
             result.scores += [scores[place] for place in range(pool.size)]
+    if (action := the_one_action(choices.tolist())) is not None and len(choices) > 1:
+        result.one_action = source.actions[action]
     return result
 
 
-def reopen_source(config: RunConfig, env: EnvOrFactory | None) -> Source:
-    """The game that a run was trained on, or `env` in its place."""
+def reopen_source(config: RunConfig, env: EnvOrFactory | None, remedy: str | None) -> Source:
+    """The game that a run was trained on, or `env` in its place. With a `remedy`, a changed one is refused."""
     source: Source
     if env is not None:
-        source = GymSource(env)
+        source = GymSource(env, config.environment if remedy else None)
+        if remedy and config.environment and (change := difference(config.environment, source.description)):
+            raise QarcadeError(f"{source.name} is not the environment that this run trained in: {change}. {remedy}")
     elif config.atari:
         source = Atari(resolve_game(config.game), config.settings.full_action_space, config.settings.crop)
     else:
@@ -92,23 +120,28 @@ def reopen_source(config: RunConfig, env: EnvOrFactory | None) -> Source:
 def evaluate(
     run: str | os.PathLike[str],
     *,
-    protocol: str = "nature",
+    protocol: str | None = None,
     episodes: int = 30,
     seed: int = 0,
     best: bool = False,
     net: NetworkChoice | None = None,
     loss: str | Factory | None = None,
     env: EnvOrFactory | None = None,
+    transfer: bool = False,
     device: str | None = None,
     progress: Callable[[int], None] = lambda games_over: None,
 ) -> Evaluation:
-    """Score a run's agent on whole games, from seeds that neither training nor its evaluations used."""
-    chosen = find_protocol(protocol)
+    """Score a run's agent on whole games, from seeds that neither training nor its evaluations used.
+
+    `protocol` defaults to `nature`, or for an agent from a Gymnasium environment to greedy play under its own rules.
+    `transfer` allows an `env` other than the one that it trained in.
+    """
+    chosen = find_protocol(protocol or ("nature" if run_or_bundled_agent(run).config.atari else ENVIRONMENT))
     if not 1 <= episodes <= MAX_EPISODES:
         raise QarcadeError(f"episodes = {episodes}: should be from 1 to {MAX_EPISODES:,}.")
     seeds = independent_seeds(episodes, SCORING, check_seed(seed))
     agent = load(run, net=net, loss=loss, best=best)
-    source = reopen_source(agent.config, env)
+    source = reopen_source(agent.config, env, None if transfer else "To score it there, pass transfer=True.")
     hardware = choose_hardware(device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"}))
     light = agent.config.macs < EMULATOR_STEP_MACS  # more threads would only spin on the emulators' cores
     with hardware.tuned(seed, threads=1 if light else None):

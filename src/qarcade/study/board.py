@@ -48,8 +48,9 @@ def describe_result(job: Job) -> str:
     run = Run(job.folder)
     if not (evaluations := run.log("evals")):
         return f"Finished {job.name}"
-    mean, protocol = evaluations[-1]["mean"], evaluations[-1]["protocol"]
-    return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({baselines(job.game, protocol)})"
+    mean, protocol, action = (evaluations[-1].get(key) for key in ("mean", "protocol", "one_action"))
+    blind = f". It ignores the screen, and always chooses {action}" if action else ""
+    return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({baselines(job.game, protocol)}){blind}"
 
 
 @dataclass

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
+from qarcade.config.fingerprint import differ
+from qarcade.config.run_config import FORMAT_VERSION, RunConfig
 from qarcade.config.settings import OPERATIONAL_KEYS
 from qarcade.errors import QarcadeError
 from qarcade.runs.folder import CONFIG, Run
@@ -33,6 +36,9 @@ def reconcile(jobs: list[Job], manifest: Manifest) -> list[Job]:
         else job
         for job in jobs
     ]
+    # Likewise an arm that an earlier release began keeps that release's defaults.
+    older = {job.arm: run.config for job in jobs if (run := runs.get(job.name)) and _began_earlier(run.config)}
+    jobs = [_with_defaults_of(older[job.arm], job) if job.arm in older else job for job in jobs]
     changes = [(job, change) for job in jobs if job.name in runs and (change := _change(job, runs[job.name]))]
     if changes:
         job, change = changes[0]
@@ -43,22 +49,38 @@ def reconcile(jobs: list[Job], manifest: Manifest) -> list[Job]:
     return jobs
 
 
+def _began_earlier(config: RunConfig) -> bool:
+    return any(stretch.format_version < FORMAT_VERSION for stretch in config.history)
+
+
+def _with_defaults_of(config: RunConfig, job: Job) -> Job:
+    kept = config.settings.model_dump(exclude={"steps", *OPERATIONAL_KEYS, *job.chosen})
+    return replace(job, settings=job.settings.model_copy(update=kept))
+
+
 def is_finished(job: Job) -> bool:
     summary = Run(job.folder).summary if (job.folder / CONFIG).exists() else None
     return summary is not None and summary.status == "finished" and summary.steps == job.settings.steps
+
+
+def _is_other_code(stored: dict[str, Any], now: dict[str, Any]) -> bool:
+    hashes = ("fingerprint", "builds")
+    return any(
+        differ(stored.get(key), value) if key in hashes else stored.get(key) != value for key, value in now.items()
+    )
 
 
 def _change(job: Job, run: Run) -> str | None:
     config, summary = run.config, run.summary
     if (config.game, config.seed, config.recipe, config.minutes) != (job.game, job.seed, job.recipe_name, None):
         return "holds another run than the study's"
-    if config.network != job.network:
+    if _is_other_code(config.network, job.network):
         return f"was trained with an earlier version of the network {job.net}"
     for key, stored in config.settings:
         if key not in ("steps", *OPERATIONAL_KEYS) and stored != (asked := getattr(job.settings, key)):
             return f"was trained with {key} = {stored}, and the study now has {asked}"
     for key, (address, description) in job.parts.items():
-        if not description.items() <= config.parts[key].items():
+        if _is_other_code(config.parts[key], description):
             return f"was trained with an earlier version of {address}"
     if summary and summary.steps > job.settings.steps:
         return f"is already at step {summary.steps:,}, and the study now ends at {job.settings.steps:,}"

@@ -31,6 +31,8 @@ class Job:
     recipe: str
     recipe_name: str
     settings: Settings
+    chosen: list[str]
+    """The settings that the user gave."""
     automatic_envs: bool
     size: Size
     parts: dict[str, tuple[str, dict[str, Any]]]

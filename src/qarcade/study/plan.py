@@ -8,15 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.files import read_toml
 from qarcade.config.recipe import Recipe, default_recipe
-from qarcade.config.settings import ATARI_OBSERVATION, SettingError, Settings
+from qarcade.config.settings import ATARI_OBSERVATION, SettingError
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
 from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
-FINAL_EVALUATION = {"final_eval": True, "eval_episodes": 30}
+EVALUATION_GAMES = 30
 MOST_ACTIONS = 18
 MAX_NAME_BYTES = 120
 
@@ -43,16 +42,15 @@ def _arms(study: Study, overrides: dict[str, Any], root: Path, gpu: bool) -> Ite
         raise QarcadeError("A study's runs are processes of their own, so name your code as FILE.py:NAME.")
     varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
     for recipe in study.recipes:
-        evaluation = _evaluation_left_open(recipe)
+        evaluation = {} if "eval_episodes" in recipe.chosen else {"eval_episodes": EVALUATION_GAMES}
         for entrant in study.nets or [find_entrant(recipe.net, recipe.net_base)]:
             size = entrant.network.size(ATARI_OBSERVATION, MOST_ACTIONS)
             taken: set[tuple[Any, ...]] = set()
             for values in itertools.product(*varied.values()):
                 point = dict(zip(varied, values, strict=True))
+                chosen = evaluation | study.common | entrant.own_settings | point | overrides
                 try:
-                    asked, own = recipe.with_own_parts(
-                        evaluation | study.common | entrant.own_settings | point | overrides
-                    )
+                    asked, own = recipe.settle(chosen, python=bool(entrant.network.code))
                     settings = fit_settings(asked, gpu)
                 except SettingError as error:
                     raise _located(error, study, entrant, recipe, overrides) from None
@@ -66,20 +64,12 @@ def _arms(study: Study, overrides: dict[str, Any], root: Path, gpu: bool) -> Ite
                     network=entrant.network.description,
                     recipe=recipe_address(recipe),
                     recipe_name=recipe.name,
-                    settings=settings,
+                    settings=settings.model_copy(update={"replay_floor": 0}),  # runs must not differ by what is free
+                    chosen=sorted(recipe.chosen | chosen.keys()),
                     automatic_envs=not asked.envs,
                     size=size,
                     parts={key: (code.address, code.description) for key, code in own.items()},
                 )
-
-
-def _evaluation_left_open(recipe: Recipe) -> dict[str, int]:
-    written = read_toml(recipe.path).data
-    return {
-        key: value
-        for key, value in FINAL_EVALUATION.items()
-        if key not in written and getattr(recipe.settings, key) == Settings.model_fields[key].default
-    }
 
 
 def _located(

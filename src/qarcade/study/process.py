@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from pydantic import TypeAdapter
 
+from qarcade.config.machine import SHARED_CORES
 from qarcade.study.job import Job
 
 ORDER = TypeAdapter(tuple[Job, str, int])
@@ -18,10 +19,11 @@ SAVE_SECONDS = 8
 
 
 class JobProcess:
-    def __init__(self, job: Job, device: str, threads: int) -> None:
+    def __init__(self, job: Job, device: str, threads: int, shared_cores: bool = False) -> None:
         self._log = job.log
         self._log.parent.mkdir(parents=True, exist_ok=True)
         environment = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8"}
+        environment |= {SHARED_CORES: "1"} if shared_cores else {}
         with self._log.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(

@@ -17,7 +17,7 @@ from qarcade.study.process import ERROR_PREFIX, FAILED, ORDER, SAVE_SECONDS, STO
 
 def serve() -> int:
     job, device, threads = ORDER.validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+    threading.Thread(target=_stop_when_input_closes, args=[set_input_aside()], daemon=True).start()
     try:
         run_job(job, device, threads)
     except KeyboardInterrupt:
@@ -33,8 +33,16 @@ def serve() -> int:
     return 0
 
 
-def _stop_when_input_closes() -> None:
-    os.read(0, 1)
+def set_input_aside() -> int:
+    """On Windows, loading NumPy and starting a process both wait for any read of standard input to end."""
+    aside, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    return aside
+
+
+def _stop_when_input_closes(descriptor: int) -> None:
+    os.read(descriptor, 1)
     signal.raise_signal(signal.SIGTERM)
     time.sleep(SAVE_SECONDS)
     os._exit(STOPPED)  # a run that hangs keeps its last checkpoint

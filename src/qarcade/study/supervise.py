@@ -63,6 +63,9 @@ def run_study(
     check_folder(root)
     backend = find_backend(engine)(device, jobs)
     planned = plan_jobs(chosen, overrides, root, backend.gpu, say)
+    backend.accept(
+        [job for job in reconcile(planned, read_manifest(root)) if not is_finished(job)]
+    )  # refusals come first
 
     with ExitStack() as stack:
         if not dry_run:

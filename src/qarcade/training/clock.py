@@ -36,7 +36,6 @@ class Clock:
         self._origin = started - counters.seconds
         self._lap_started: float | None = None
         self._earliest_timed = config.settings.warmup_steps + config.settings.update_every
-        self._resumed_share, self._resumed_progress = self.share_done(), counters.progress
         self._readings: deque[tuple[float, int]] = deque(maxlen=SPEED_WINDOW)
 
     def seconds(self) -> float:
@@ -49,7 +48,6 @@ class Clock:
             self._readings.append((now, counters.steps))
         elapsed, self._lap_started = now - (self._lap_started or now), now
         counters.playing_seconds += elapsed
-        self._advance_progress()
         if counters.timed_steps:
             counters.seconds_by_phase[phase] = counters.seconds_by_phase.get(phase, 0.0) + elapsed
 
@@ -57,14 +55,9 @@ class Clock:
         counters = self._counters
         counters.timed_steps += steps * (counters.steps >= self._earliest_timed)
         counters.steps += steps
-        self._advance_progress()
-
-    def _advance_progress(self) -> None:
-        if self._resumed_share < 1:  # what is left of each decay is spread over what is left of the run
-            share_since = (self.share_done() - self._resumed_share) / (1 - self._resumed_share)
-            self._counters.progress = self._resumed_progress + (1 - self._resumed_progress) * share_since
 
     def share_done(self) -> float:
+        """This drives the decays, so an extended run goes on as a run of its new length would."""
         if self._config.minutes:
             return min(1.0, self._counters.playing_seconds / (60 * self._config.minutes))
         return self._counters.steps / self._config.settings.steps

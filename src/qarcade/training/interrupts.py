@@ -1,9 +1,11 @@
-"""Ctrl-C and SIGTERM, held back until the loop is at a point where it can save."""
+"""Ctrl-C, SIGTERM and a closing terminal, held back until the loop is at a point where it can save."""
 
 import signal
 import threading
 from pathlib import Path
 from typing import Any
+
+from qarcade.config.machine import STOP_SIGNALS
 
 
 class Interrupted(KeyboardInterrupt):
@@ -22,8 +24,11 @@ class Interrupts:
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():  # no other thread may handle signals
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._previous[number] = signal.signal(number, self._note)
+            for number in STOP_SIGNALS:
+                if (
+                    number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN
+                ):  # as nohup asks
+                    self._previous[number] = signal.signal(number, self._note)
         return self
 
     def __exit__(self, *_: object) -> None:

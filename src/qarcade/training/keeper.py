@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from qarcade.accelerate import Captured, Hardware
-from qarcade.emulators.records import Records, as_bytes
+from qarcade.emulators.records import Records, as_bytes, empty_records
 from qarcade.learning.learner import Learner
 from qarcade.learning.replay import Replay
 from qarcade.runs.checkpoint import Checkpoint, Counters
 from qarcade.runs.folder import Summary
 from qarcade.runs.writer import RunWriter
-from qarcade.training.clock import Clock, timed
+from qarcade.training.clock import Clock
 
 
 @dataclass
@@ -39,10 +39,13 @@ class Keeper:
     def save_is_due(self) -> bool:
         return time.monotonic() - self.saved_at >= self.learner.settings.checkpoint_seconds
 
-    @timed("saving")
-    def save(self, summary: Summary) -> None:
+    def save(self, summary: Summary | None) -> None:
+        """Without a summary, nothing is published."""
         counters, hardware = self.counters, self.hardware
         self.learner.refuse_non_finite(counters.steps)
+        if missing := -self.writer.journal.written % self.learner.settings.envs:  # an error broke off the round
+            self.replay.store(torch.from_numpy(as_bytes(blanks := empty_records(missing))).to(hardware.device))
+            self.writer.journal.append(blanks)
         counters.updates, counters.seconds = self.learner.updates, self.clock.seconds()
         counters.exploration_state = dict(self.exploration.bit_generator.state)
         tensors = self.learner.state() | {"random": {hardware.device.type: hardware.random_state()}}
@@ -64,4 +67,3 @@ class Keeper:
                 ring.store(part.to(hardware.device))
         if self.replay.priorities:
             self.replay.priorities.load_state(checkpoint.tensors["priorities"], journal.written)
-        self.writer.publish_weights(checkpoint)  # in case the last process died just after committing it

@@ -46,7 +46,8 @@ class Trainer:
         """Make the updates that the steps so far have earned, each on a batch from replay."""
         if self.keeper.can_sample():
             averaging = self.counters.rewarded_steps >= schedules.REWARDS_BEFORE_AVERAGING
-            self.learner.catch_up(self.counters.steps, self.counters.progress, finish, averaging)
+            self.learner.follow_rewards(self.counters.reward_sizes, self.counters.largest_reward)
+            self.learner.catch_up(self.counters.steps, self.clock.share_done(), finish, averaging)
 
     def record(self, final: bool = False) -> None:
         """Log, evaluate and save, as each falls due."""
@@ -54,3 +55,4 @@ class Trainer:
             new_best = self.monitor.record(final)
             if final or new_best or self.keeper.save_is_due():
                 self.keeper.save(self.monitor.summary(finished=final))
+                self.clock.lap("saving")

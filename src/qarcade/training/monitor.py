@@ -1,6 +1,7 @@
 """What a run records as it goes: metrics, diagnostics and evaluations. None of it alters the run."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,10 @@ from qarcade.learning.learner import Learner
 from qarcade.runs.checkpoint import Counters
 from qarcade.runs.folder import Log, Summary
 from qarcade.runs.writer import RunWriter
-from qarcade.scoring.diagnostics import Examiner, take_overestimation
+from qarcade.scoring.diagnostics import Examiner, has_diverged, take_overestimation
 from qarcade.scoring.evaluation import play_games
-from qarcade.scoring.published import baselines
 from qarcade.terminal import Display
-from qarcade.training.clock import Clock
+from qarcade.training.clock import SPEED_WINDOW, Clock
 from qarcade.training.interrupts import Interrupts
 from qarcade.training.planning import Plan
 from qarcade.training.progress import Progress
@@ -46,6 +46,7 @@ class Monitor:
         self._settings = config.settings
         self._held_out = self._examiner.states[::HELD_OUT_EVERY].contiguous()
         self._window, self._reported = self._mark(), 0.0
+        self._rewards = deque([self._window], maxlen=SPEED_WINDOW)
         # About 200 lines of metrics and 20 of diagnostics, but never so often that they slow the run.
         length = config.minutes * 60 * speed if config.minutes else config.settings.steps
         self._metrics_every = int(min(max(length // 200, 0.4 * speed), 250_000))
@@ -64,9 +65,12 @@ class Monitor:
             self._examiner.model.load_state_dict(self._learner.online.state())
             with self._plan.hardware.own_randomness():
                 symptoms = self._examiner.examine()
-            self._log("diagnostics", symptoms | {"overestimation": take_overestimation(self._tally.overestimation)})
+            excess, action = take_overestimation(self._tally.overestimation), symptoms["one_action"]
+            diverged = has_diverged(symptoms.pop("max_abs_value"), excess, self._counters.largest_reward, settings)
+            name = None if action is None else self._plan.config.actions[action]
+            self._log("diagnostics", symptoms | {"overestimation": excess, "diverged": diverged, "one_action": name})
             self._clock.lap("diagnostics")
-        if (settings.eval_every or settings.final_eval) and self._due("evals", settings.eval_every, final):
+        if (settings.eval_every or (settings.final_eval and final)) and self._due("evals", settings.eval_every, final):
             try:
                 new_best = self._evaluate()
             finally:
@@ -74,6 +78,8 @@ class Monitor:
         return new_best
 
     def summary(self, finished: bool, error: str | None = None) -> Summary:
+        evaluations = self._writer.run.log("evals")
+        last = evaluations[-1] if evaluations and evaluations[-1]["step"] == self._counters.steps else {}
         return Summary(
             status="finished" if finished else "interrupted",
             steps=self._counters.steps,
@@ -81,7 +87,9 @@ class Monitor:
             target_syncs=schedules.target_syncs(self._settings, self._learner.updates),
             seconds=self._clock.seconds(),
             steps_per_second=self._clock.steps_per_second(),
-            score=self._tally.score(),
+            score=last.get("mean", self._tally.latest.score),
+            protocol=last.get("protocol"),
+            training_score=self._tally.latest.score,
             error=error,
             seconds_by_phase=self._counters.seconds_by_phase,
         )
@@ -115,12 +123,12 @@ class Monitor:
             held_out_q = self._observed(self._learner.online).q_values(self._held_out)
         return {
             "updates": self._learner.updates,
-            "score": self._tally.score(),
+            "score": self._tally.latest.score,
             **self._learner.take_statistics(),
             "max_q": held_out_q.amax(1).mean().item(),
             "reward_per_step": reward / steps if steps else None,
             "epsilon": schedules.epsilon(self._settings, counters.steps),
-            "learning_rate": schedules.learning_rate(self._settings, counters.progress),
+            "learning_rate": schedules.learning_rate(self._settings, self._clock.share_done()),
             "steps_per_second": steps / seconds if steps and seconds else None,
         }
 
@@ -128,6 +136,7 @@ class Monitor:
         plan, settings, counters = self._plan, self._settings, self._counters
         seeds = independent_seeds(settings.eval_episodes, PERIODIC_SCORING, plan.config.seed, counters.steps)
         protocol = PROTOCOLS[settings.eval_protocol]
+        self._learner.refuse_non_finite(counters.steps)
         with plan.hardware.own_randomness():
             result = play_games(
                 self._observed(self._learner.player),
@@ -138,10 +147,7 @@ class Monitor:
                 lambda _: self._interrupts.check(),
             )
         self._log("evals", {"mean": result.mean, **vars(result)})
-        self._display.say(
-            f"Step {format_count(counters.steps)}: {result.mean:,.1f} over {len(seeds)} games under the "
-            f"{protocol.name} protocol ({baselines(plan.config.game, protocol.name)})"
-        )
+        self._display.say(f"Step {format_count(counters.steps)}: {result.sentence(plan.config.game)}")
         if counters.best_score is not None and result.mean <= counters.best_score:
             return False
         counters.best_score, counters.best_step = result.mean, counters.steps
@@ -149,13 +155,16 @@ class Monitor:
 
     def _report_progress(self) -> None:
         self._reported, speed = time.monotonic(), self._clock.recent_speed()
+        self._rewards.append(self._mark())
         progress = Progress(
             game=self._plan.config.game,
             steps=self._counters.steps,
             updates=self._learner.updates,
             share_done=self._clock.share_done(),
-            score=self._tally.score(),
-            games=len(self._tally.recent),
+            score=self._tally.latest.score,
+            games=self._tally.latest.games,
+            reward_per_step=(self._tally.reward - self._rewards[0][0])
+            / max(1, self._counters.steps - self._rewards[0][1]),
             epsilon=schedules.epsilon(self._settings, self._counters.steps),
             steps_per_second=speed,
             seconds=self._clock.seconds(),

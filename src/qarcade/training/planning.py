@@ -2,28 +2,32 @@
 
 import math
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import qarcade
 from qarcade.accelerate import Hardware, choose_hardware
-from qarcade.accelerate.hardware import has_gpu
-from qarcade.accelerate.placement import needs_host_replay, worth_compiling
+from qarcade.accelerate.cards import advice, has_gpu
+from qarcade.accelerate.placement import place_replay, worth_compiling
 from qarcade.config.code import reopen_part
+from qarcade.config.counts import format_count
+from qarcade.config.protocols import ENVIRONMENT
 from qarcade.config.recipe import default_recipe, load_recipe
-from qarcade.config.run_config import FORMAT_VERSION, RunConfig, check_seed
-from qarcade.config.settings import ATARI_OBSERVATION, OPERATIONAL_KEYS, make_settings
+from qarcade.config.run_config import FORMAT_VERSION, RunConfig, Stretch, check_seed
+from qarcade.config.settings import ATARI_OBSERVATION, MAX_ENVS, OPERATIONAL_KEYS, Settings, make_settings
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.emulators.gym import EnvOrFactory, GymSource
 from qarcade.emulators.source import Source
-from qarcade.errors import QarcadeError, Say
+from qarcade.errors import QarcadeError
 from qarcade.learning.parts import Parts
 from qarcade.networks import NetworkChoice, reopen_network, resolve_network
 from qarcade.scoring.evaluation import reopen_source
 from qarcade.training.trial import try_out
+
+GYMNASIUM_ENVS = 8  # they step one after another, so more would only put off the first whole games
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Plan:
     source: Source
     hardware: Hardware
     replay_in_host_memory: bool
+    notices: list[str]
+    """For the user, once nothing has been refused."""
 
     @property
     def compiled(self) -> bool:
@@ -50,27 +56,26 @@ def plan_new_run(
     seed: int,
     device: str | None,
     overrides: dict[str, Any],
-    say: Say,
 ) -> Plan:
     if minutes is not None and "steps" in overrides:
         raise QarcadeError("Give --steps or --minutes, not both.")
     if minutes is not None and not 0 < minutes < math.inf:
         raise QarcadeError(f"minutes = {minutes}: should be a number above 0.")
-    notices: list[str] = []  # said only once nothing has been refused
+    notices: list[str] = []
     recipe = load_recipe(recipe_name) if recipe_name else default_recipe(has_gpu(device), notices.append)
-    settings, own = recipe.with_own_parts(overrides)
     network = resolve_network(recipe.net, recipe.net_base) if net is None else resolve_network(net)
-
-    source: Source
-    if isinstance(game, str):
-        source = Atari(resolve_game(game), settings.full_action_space, settings.crop)
-    elif (source := GymSource(game)).single:
-        if settings.envs > 1 or settings.eval_every:
-            raise QarcadeError("envs above 1 and eval_every need more environments. Pass a function that makes one.")
-        settings = settings.model_copy(update={"envs": 1})
+    gym = None if isinstance(game, str) else GymSource(game)
+    if gym and "eval_protocol" not in recipe.chosen:
+        overrides = {"eval_protocol": "nature" if gym.is_atari else ENVIRONMENT} | overrides
+    settings, own = recipe.settle(overrides, python=bool(network.code), atari=gym is None or gym.is_atari)
+    source = gym or Atari(resolve_game(str(game)), settings.full_action_space, settings.crop)
+    if source.single:
+        settings = _for_one_environment(settings)
 
     hardware = choose_hardware(device, settings)
+    most_envs = GYMNASIUM_ENVS if gym and not settings.envs else MAX_ENVS
     settings = hardware.fit(settings, timed=minutes is not None)
+    settings = settings.model_copy(update={"envs": min(settings.envs, most_envs)})
     size = network.size(ATARI_OBSERVATION, len(source.actions))
     config = RunConfig(
         game=source.name,
@@ -84,19 +89,18 @@ def plan_new_run(
         actions=source.actions,
         parameters=size.parameters,
         macs=size.macs,
-        device=str(hardware.device),
-        hardware=hardware.describe(),
-        versions={"qarcade": qarcade.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "ale-py", "gymnasium", "numpy")},
+        environment=gym.description if gym else None,
+        device="",
+        hardware={},
+        versions={},
     )
-    plan = _settle(config, Parts(network, len(source.actions), settings, own), source, hardware, new=True)
-    for notice in filter(None, [*notices, id_notice(game) if isinstance(game, str) else None]):
-        say(notice)
-    return plan
+    notices += filter(None, [None if gym else id_notice(str(game)), advice(device)])
+    return _settle(config, Parts(network, len(source.actions), settings, own), source, hardware, 0, notices)
 
 
 def plan_continuation(
     config: RunConfig,
+    done: int,
     net: NetworkChoice | None,
     env: EnvOrFactory | None,
     device: str | None,
@@ -111,17 +115,49 @@ def plan_continuation(
     settings = make_settings(config.settings.model_dump() | overrides)
     hardware = choose_hardware(device, settings)
     settings = hardware.fit(settings, timed=minutes is not None)
-    source = reopen_source(config, env)
-    if source.single and (settings.envs > 1 or settings.eval_every):
-        raise QarcadeError("This run plays several environments. Pass a function that makes one.")
+    if env is not None and config.atari:
+        raise QarcadeError(f"This run plays the Atari game {config.game}, and goes on with it. Leave out env.")
+    source = reopen_source(config, env, "Pass it as it was then.")
+    if source.single:
+        _for_one_environment(settings)
     config = config.model_copy(update={"settings": settings, "minutes": minutes, "format_version": FORMAT_VERSION})
     parts = Parts(reopen_network(config.network, net), len(config.actions), settings, own)
-    return _settle(config, parts, source, hardware, new=False)
+    return _settle(config, parts, source, hardware, done, list(filter(None, [advice(device)])))
 
 
-def _settle(config: RunConfig, parts: Parts, source: Source, hardware: Hardware, new: bool) -> Plan:
-    size = parts.network.size(ATARI_OBSERVATION, parts.actions)
-    in_host_memory = needs_host_replay(config.settings, parts.network.name, size, hardware, config.minutes is not None)
-    engine, hardware = try_out(parts, hardware, new)
-    facts = {"engine": engine, "hardware": hardware.describe(), "parts": parts.descriptions()}
-    return Plan(config.model_copy(update=facts), parts, source, hardware, in_host_memory)
+def _for_one_environment(settings: Settings) -> Settings:
+    if settings.envs > 1 or settings.eval_every:
+        raise QarcadeError("envs above 1 and eval_every need more environments. Pass a function that makes a new one.")
+    return settings.model_copy(update={"envs": 1})
+
+
+def _settle(config: RunConfig, parts: Parts, source: Source, hardware: Hardware, step: int, notices: list[str]) -> Plan:
+    """Fit the run to this machine, try its code, and record where it goes on."""
+    settings, size = config.settings, parts.network.size(ATARI_OBSERVATION, parts.actions)
+    fits, in_host_memory = place_replay(settings, parts.network.name, size, hardware, config.minutes is not None)
+    if fits < settings.replay_size:
+        notices.append(
+            f"Memory is short, so replay keeps {format_count(fits)} steps, not {format_count(settings.replay_size)}."
+        )
+        settings = settings.model_copy(update={"replay_size": fits})
+    if in_host_memory:
+        notices.append("Replay is kept in host memory, which is slower than the GPU's.")
+    parts = replace(parts, settings=settings)
+    engine, hardware = try_out(parts, hardware, new=not config.history)
+    versions = {"qarcade": qarcade.__version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in ("torch", "ale-py", "gymnasium", "numpy")}
+    stretch = Stretch(
+        step=step, steps=None if config.minutes else settings.steps, hardware=hardware.describe(), versions=versions
+    )
+    facts: dict[str, object] = {
+        "engine": engine,
+        "device": str(hardware.device),
+        "hardware": stretch.hardware,
+        "versions": versions,
+    }
+    facts |= {
+        "settings": settings,
+        "parts": config.parts or parts.descriptions(),
+        "history": [*config.history, stretch],
+    }
+    return Plan(config.model_copy(update=facts), parts, source, hardware, in_host_memory, notices)

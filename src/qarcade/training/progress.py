@@ -16,8 +16,9 @@ class Progress:
     updates: int
     share_done: float
     score: float | None
-    """Mean of the last `games` training games, at most 100."""
+    """The mean of each emulator's latest training games, `games` in all. None until each has finished one."""
     games: int
+    reward_per_step: float
     epsilon: float
     steps_per_second: float
     seconds: float
@@ -32,5 +33,5 @@ class Progress:
 
     def standing(self) -> str:
         if self.score is None:
-            return "no game finished yet"
-        return f"score {self.score:,.1f} over the last {self.games} training games ({baselines(self.game)})"
+            return f"{self.reward_per_step:.3g} reward a step; no score until every emulator has finished a game"
+        return f"score {self.score:,.1f} over the latest {self.games} training games ({baselines(self.game)})"

@@ -66,10 +66,15 @@ def run_plan(
         if learner.online.batch_blind and (plan.compiled or hardware.queues_work):
             learner.rehearse()
         with hardware.own_randomness():
-            examiner = Examiner(plan.parts.model().to(hardware.device), probe_states(probe.result()), settings.discount)
+            examiner = Examiner(plan.parts.model().to(hardware.device), probe_states(probe.result()))
 
-        tally = Tally([pool.size for pool in pools], settings, writer, counters, clock)
         interrupts = stack.enter_context(Interrupts(folder))
+        writer.begin()
+        if not checkpoint:
+            keeper.save(None)
+        elif counters.steps:
+            writer.publish_weights(checkpoint)  # in case the last process died just after committing it
+        tally = Tally([pool.size for pool in pools], settings, writer, counters, clock)
         monitor = Monitor(plan, writer, counters, clock, tally, learner, examiner, interrupts, display, callback)
         turns = Turns(pools, actor, exploration, clock, tally, hardware.queues_work)
         try:
@@ -77,7 +82,15 @@ def run_plan(
         except Interrupted:
             keeper.save(monitor.summary(finished=False))
             raise
-        except (QarcadeError, OSError) as error:
-            with suppress(OSError):  # the disk may be the cause
-                write_summary(folder, monitor.summary(finished=False, error=str(error)))
+        except Exception as error:
+            cause = str(error) if isinstance(error, QarcadeError | OSError) else f"{type(error).__name__}: {error}"
+            summary = monitor.summary(finished=False, error=cause)
+            try:
+                keeper.save(summary)
+            except Exception:  # the weights, the disk or the device may be the cause
+                with suppress(OSError):
+                    write_summary(folder, summary)
+                raise error from error.__cause__
+            if isinstance(error, QarcadeError):
+                raise QarcadeError(f"{error} The run is saved at step {counters.steps:,}.") from error.__cause__
             raise

@@ -1,8 +1,6 @@
 """Counting what the emulators play: steps, rewards and whole games."""
 
 import math
-import statistics
-from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from qarcade.emulators.records import Records, are_steps
 from qarcade.emulators.scoreboard import Scoreboard
 from qarcade.errors import QarcadeError
 from qarcade.runs.checkpoint import Counters
-from qarcade.runs.folder import RECENT_GAMES
+from qarcade.runs.latest_games import LatestGames
 from qarcade.runs.writer import RunWriter
 from qarcade.scoring.diagnostics import Overestimation
 from qarcade.training.clock import Clock
@@ -25,7 +23,9 @@ class Tally:
         self._settings, self._writer, self._counters, self._clock = settings, writer, counters, clock
         self._scoreboards = [Scoreboard(size) for size in sizes]
         self.overestimation = [Overestimation(size, settings) for size in sizes]
-        self.recent = deque((game["score"] for game in writer.run.log("episodes")), maxlen=RECENT_GAMES)
+        self._sizes, self._since, self.latest = sizes, counters.steps, LatestGames(settings.envs)
+        for game in writer.run.log("episodes"):
+            self.latest.add(game)
         self.reward = 0.0
 
     def played(self, pool: int, records: Records) -> None:
@@ -34,10 +34,17 @@ class Tally:
         if not math.isfinite(self.reward):
             raise QarcadeError(f"The environment gave a reward that is not finite, at step {counters.steps}.")
         for place, game in self._scoreboards[pool].add(records).items():
-            self.recent.append(game.score)
             line = {"step": counters.steps + int(steps[place]), "seconds": self._clock.seconds()}
-            self._writer.log("episodes", line | {"score": game.score, "length": game.length})
-        counters.rewarded_steps += int(np.count_nonzero(records["reward"]))
+            line |= {"score": game.score, "length": game.length, "emulator": sum(self._sizes[:pool]) + place}
+            self._writer.log("episodes", line := line | {"since": self._since})
+            self.latest.add(line)
+        for size in np.abs(records["reward"][records["reward"] != 0]).tolist():
+            exponent = math.frexp(size)[1]
+            counters.reward_sizes[exponent] = counters.reward_sizes.get(exponent, 0) + 1
+            counters.rewarded_steps, counters.largest_reward = (
+                counters.rewarded_steps + 1,
+                max(counters.largest_reward, size),
+            )
         self._clock.count(int(steps[-1]))
         if self._settings.diagnostics:
             self.overestimation[pool].observed(records)
@@ -45,6 +52,3 @@ class Tally:
     def predicted(self, pool: int, q: NDArray[np.float32]) -> None:
         if self._settings.diagnostics:
             self.overestimation[pool].predicted(q)
-
-    def score(self) -> float | None:
-        return statistics.fmean(self.recent) if self.recent else None

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from qarcade.accelerate import Engine
+from qarcade.config.protocols import Protocol
 from qarcade.emulators.colour import ColourGame, Picture
 from qarcade.learning.actor import epsilon_greedy
 from qarcade.scoring.agent import Agent
@@ -28,12 +29,12 @@ class Moment:
 
 
 def play(
-    agent: Agent, engine: Engine, game: ColourGame, epsilon: float, random: np.random.Generator
+    agent: Agent, engine: Engine, game: ColourGame, protocol: Protocol, random: np.random.Generator
 ) -> Iterator[Moment]:
     agent.reset()
     while not game.ended:
         screen, score, stack = game.colour, game.score, agent.observe(game.grey)
-        q = engine.q_values(torch.from_numpy(stack)[None]).numpy()
-        action = int(epsilon_greedy(q, epsilon, random)[0])
+        q = engine.q_values(torch.from_numpy(stack)[None], protocol.noise).numpy()
+        action = int(epsilon_greedy(q, protocol.epsilon, random)[0])
         game.step(action)
         yield Moment(screen, stack, q[0], action, game.score if game.ended else score, game.length)

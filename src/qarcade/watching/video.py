@@ -12,9 +12,9 @@ import numpy as np
 import zstandard
 from av.filter import Graph
 
+from qarcade.atomic import write_atomically
 from qarcade.emulators.colour import STEPS_PER_SECOND, Picture
 from qarcade.errors import QarcadeError
-from qarcade.runs.atomic import write_atomically
 
 STEP = Fraction(1, STEPS_PER_SECOND)
 PALETTE_SAMPLE = 4  # a GIF's palette is chosen from one picture in this many

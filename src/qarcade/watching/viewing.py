@@ -19,7 +19,7 @@ from qarcade.emulators.games import resolve_game
 from qarcade.emulators.source import EXPLORATION, SCORING, independent_seeds
 from qarcade.errors import QarcadeError
 from qarcade.networks import NetworkChoice
-from qarcade.runs.folder import BUNDLED_AGENTS, run_or_bundled_agent
+from qarcade.runs.folder import run_or_bundled_agent
 from qarcade.scoring.agent import load
 from qarcade.watching.painter import Painter
 from qarcade.watching.play import play
@@ -61,9 +61,8 @@ def show(run: str | os.PathLike[str], **options: Any) -> Watched:
 
 def default_video(run: str | os.PathLike[str]) -> Path:
     """In the run's folder. A bundled agent's is part of the package, so its video goes in the current one."""
-    folder = run_or_bundled_agent(run).path
-    bundled = folder.resolve().is_relative_to(BUNDLED_AGENTS.resolve())
-    return Path(f"{folder.resolve().name}-watch.mp4") if bundled else folder / "watch.mp4"
+    found = run_or_bundled_agent(run)
+    return Path(f"{found.path.resolve().name}-watch.mp4") if found.bundled else found.path / "watch.mp4"
 
 
 def _watch(
@@ -97,7 +96,7 @@ def _watch(
         painter = Painter(config, rules.name, *game.grey.shape)
         gaze = Saliency(engine, config.settings.crop) if saliency else None
         random = np.random.default_rng([EXPLORATION, game_seed])
-        for moment in play(agent, engine, game, rules.epsilon, random):
+        for moment in play(agent, engine, game, rules, random):
             if progress:
                 progress(moment.length / STEPS_PER_SECOND, moment.score)
             if moment.length > skipped:

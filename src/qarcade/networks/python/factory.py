@@ -6,11 +6,33 @@ import torch
 from torch import nn
 
 from qarcade.config.code import Code
+from qarcade.config.fingerprint import fingerprint, is_users
 from qarcade.config.settings import ATARI_OBSERVATION
 from qarcade.errors import QarcadeError
 from qarcade.networks.network import Network, Shape, Stage
 from qarcade.networks.python.measure import measure
 from qarcade.networks.structure import is_standard
+
+# What defines PyTorch's own layers, in any version.
+_OPTIONS = {
+    *("kernel_size", "stride", "padding", "padding_mode", "dilation", "groups", "output_size", "p", "negative_slope"),
+    *("num_groups", "num_heads", "activation", "norm_first", "approximate", "eps", "momentum", "dropout", "dim"),
+}
+_COMMON = set(vars(nn.Module()))
+
+
+def _design(module: nn.Module, with_attributes: bool) -> str:
+    """A fingerprint of the layers, their sizes and their code, whatever way the factory was called."""
+    facts: list[object] = [(name, weight.shape, weight.requires_grad) for name, weight in module.named_parameters()]
+    for layer in module.modules():
+        own = with_attributes and is_users(type(layer))
+        options = [
+            (name, value)
+            for name, value in sorted(vars(layer).items())
+            if name in _OPTIONS or (own and name not in _COMMON)
+        ]
+        facts += [getattr(layer, "original_name", type(layer)), options]
+    return fingerprint(facts)
 
 
 class PythonNetwork(Network):
@@ -18,10 +40,15 @@ class PythonNetwork(Network):
         if isinstance(code.factory, nn.Module):
             raise QarcadeError("net takes a factory, not a module. Pass net=lambda shape: MyNetwork(shape).")
         self.code: Code = code
-        self.name, self.description = code.name, code.description
         with torch.random.fork_rng([]):
             first, second = self._make(ATARI_OBSERVATION), self._make(ATARI_OBSERVATION)
         self._shared = bool({*first.parameters(), *first.buffers()} & {*second.parameters(), *second.buffers()})
+        # Attributes that differ from one build to the next say nothing of the design.
+        steady = _design(first, True) == _design(second, True)
+        self.name, self.description = (
+            code.name,
+            code.description | {"builds": _design(first, steady and not self._shared)},
+        )
         self.standard = is_standard(first)
         self._stages: dict[Shape, list[Stage]] = {}
 

@@ -1,11 +1,11 @@
 """What the seeds support across games: interquartile means, and the chance that one arm outscores another."""
 
+import math
 from dataclasses import dataclass
-from itertools import combinations
 
 from qarcade import stats
 from qarcade.report.figure import Estimate
-from qarcade.report.judge.arms import Arm, Group, grouped
+from qarcade.report.judge.arms import Arm, Group, grouped, pairs_to_compare
 from qarcade.report.judge.baselines import published_for
 from qarcade.report.judge.fairness import confounds
 from qarcade.report.judge.verdicts import MIN_SEEDS
@@ -38,8 +38,8 @@ def across_games(group: Group, groups_in_report: int = 1) -> AcrossGames | None:
         return None
     variants = grouped((arm for arm in scored if arm.game in games), lambda arm: arm.label)
     means = sorted(map(_interquartile_mean, variants.values()), key=lambda mean: -mean.centre)
-    pairs = list(combinations([variants[mean.label] for mean in means], 2))
-    tests = len(pairs) * groups_in_report
+    pairs = pairs_to_compare([variants[mean.label] for mean in means])
+    tests = math.comb(len(means), 2) * groups_in_report
     return AcrossGames(games, means, [_improvement(*pair, group.factors, tests) for pair in pairs])
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from qarcade.report.judge.baselines import baselines_for
 from qarcade.report.read.collect import Collection
 from qarcade.report.read.logbook import Logbook
 from qarcade.scoring.published import Baselines
+
+MOST_ARMS_PAIRED = 12
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -35,23 +38,27 @@ class Arm:
 
     @cached_property
     def scored(self) -> dict[Logbook, float]:
-        scores = {logbook: logbook.score(self.protocol) for logbook in self.logbooks if logbook.state != "failed"}
+        runs = [run for run in self.logbooks if run.state != "failed" and self.protocol in (None, run.protocol)]
+        scores = {logbook: logbook.score(self.protocol) for logbook in runs}
         return {logbook: score for logbook, score in scores.items() if score is not None}
 
     @property
     def scores(self) -> list[float]:
         return list(self.scored.values())
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return fmean(self.scores)
 
     @property
     def steps(self) -> int:
-        """Mean training behind the scores. An unfinished run's last evaluation lies before its last step."""
-        if self.protocol and self.scored:
-            return round(fmean(logbook.curves["evaluation"].steps[-1] for logbook in self.scored))
-        return round(fmean(logbook.steps for logbook in self.scored or self.logbooks))
+        """Mean training behind the scores."""
+        return round(fmean(logbook.scored_at(self.protocol) for logbook in self.scored or self.logbooks))
+
+    @property
+    def one_actions(self) -> list[str]:
+        """For each seed that ignores the screen, what it always chooses."""
+        return [logbook.one_action for logbook in self.scored if logbook.one_action]
 
     @property
     def baselines(self) -> Baselines:
@@ -122,7 +129,15 @@ def arrange(collection: Collection) -> tuple[list[Group], list[Logbook]]:
             tint = colors.setdefault(name, color(len(colors)))
             arms.append(Arm(name, network, tint, seeds[0].config.game, protocol, seeds))
         groups.append(Group(label(members[0], context), protocol, compared, grouped(arms, lambda a: a.game)))
-    return groups, [logbook for logbook in collection.logbooks if logbook not in logbooks]
+    counted = set(logbooks)
+    return groups, [logbook for logbook in collection.logbooks if logbook not in counted]
+
+
+def pairs_to_compare(ranking: Sequence[Item]) -> list[tuple[Item, Item]]:
+    """Every pair of a few. Of many, whose pairs nobody could read, the leader with each of the rest."""
+    if len(ranking) <= MOST_ARMS_PAIRED:
+        return list(combinations(ranking, 2))
+    return [(ranking[0], other) for other in ranking[1:]]
 
 
 def network_labels(logbooks: Iterable[Logbook]) -> dict[str, str]:
@@ -155,7 +170,7 @@ def _factors(collection: Collection) -> list[str]:
         return ["net", "recipe"] if varies(logbooks, "recipe", within=["net"]) else ["net"]
     if varies(logbooks, "recipe"):
         return ["recipe"]
-    return [key for key in logbooks[0].conditions if varies(logbooks, key)] if logbooks else []
+    return [key for key in logbooks[0].conditions if key != "extended" and varies(logbooks, key)] if logbooks else []
 
 
 def _level(logbook: Logbook, key: str, networks: dict[str, str], controlled: bool) -> str:
@@ -172,5 +187,6 @@ def _level(logbook: Logbook, key: str, networks: dict[str, str], controlled: boo
 
 def _common_protocol(logbooks: list[Logbook]) -> str | None:
     started = [run for run in logbooks if run.protocol or run.last("score") is not None]
-    protocols = {run.protocol for run in started if run.state != "failed"}
+    finished = [run for run in started if run.state == "finished"]  # the others have yet to be evaluated
+    protocols = {run.protocol for run in finished or started if run.state != "failed"}
     return protocols.pop() if len(protocols) == 1 else None

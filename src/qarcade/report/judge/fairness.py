@@ -9,7 +9,7 @@ from qarcade.report.read.logbook import STEP_TOLERANCE, Logbook
 
 STEPS_COMPLETED = "steps completed"
 # A recipe sets these too, but a longer run or another network is no merit of the recipe.
-_NOT_THE_RECIPES = ("net", "steps", "minutes")
+_NOT_THE_RECIPES = ("net", "steps", "minutes", "extended")
 
 
 def confounds(arms: Sequence[Arm], factors: Sequence[str]) -> list[str]:
@@ -23,7 +23,10 @@ def confounds(arms: Sequence[Arm], factors: Sequence[str]) -> list[str]:
     ]
     lengths = [key for key in ("steps", "minutes") if key in factors]
     for runs in grouped(logbooks, lambda run: tuple(map(run.condition, lengths))).values():
-        if min(run.steps for run in runs) < (1 - STEP_TOLERANCE) * max(run.steps for run in runs):
+        reached = [run.scored_at(arms[0].protocol) for run in runs]
+        # Where the length is under study, a score must be from the end of it.
+        cut_short = lengths and any(run.state != "finished" for run in runs)
+        if cut_short or min(reached) < (1 - STEP_TOLERANCE) * max(reached):
             return [*(key for key in keys if key != "steps"), STEPS_COMPLETED]
     return keys
 
@@ -33,10 +36,16 @@ def confound_warnings(group: Group) -> list[str]:
 
     def describe(arms: list[Arm], key: str) -> str:
         if key == STEPS_COMPLETED:
-            return _who_has_what(arms, "Steps completed", lambda run: format_count(run.steps))
+            return _who_has_what(arms, "Steps completed", lambda run: format_count(run.scored_at(group.protocol)))
         if key == "net":
             return _who_has_what(arms, "Network", lambda run: networks[run.conditions["net"]])
-        return _who_has_what(arms, key, lambda run: words.setting(run.condition(key)))
+        if key == "extended":
+            return _who_has_what(
+                arms, "Extended, with the step size of a shorter run at first", lambda run: run.extended or "no"
+            )
+        own = key == "init" and any(run.condition(key) == "own" for arm in arms for run in arm.scored)
+        remedy = " A Python network keeps its own first weights unless you set init." * own
+        return _who_has_what(arms, key, lambda run: words.setting(run.condition(key))) + remedy
 
     return _for_each_game(group, lambda arms: [describe(arms, key) for key in confounds(arms, group.factors)])
 
@@ -50,7 +59,7 @@ def lesser_differences(group: Group) -> list[str]:
         if len({run.hardware for run in logbooks}) > 1:
             topic = "Times are not comparable, as the hardware differs"
             found.append(_who_has_what(arms, topic, lambda run: run.hardware))
-        libraries = grouped({item for run in logbooks for item in run.config.versions.items()}, lambda i: i[0])
+        libraries = grouped({item for run in logbooks for item in run.versions}, lambda i: i[0])
         if changed := sorted(name for name, versions in libraries.items() if len(versions) > 1):
             found.append(f"The runs used different versions of {words.listing(changed)}.")
         if logbooks and "recipe" in group.factors:

@@ -1,12 +1,12 @@
 """What the seeds support on one game: which arm beats or matches which, and which beat random play."""
 
+import math
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Literal
 
 from qarcade import stats
 from qarcade.report import words
-from qarcade.report.judge.arms import Arm, Group
+from qarcade.report.judge.arms import Arm, Group, pairs_to_compare
 from qarcade.report.judge.baselines import published_for
 from qarcade.report.judge.fairness import confounds
 
@@ -35,7 +35,8 @@ class Verdicts:
     above_random: list[Arm]
 
     def among(self, arms: list[Arm]) -> list[Comparison]:
-        return [comparison for comparison in self.comparisons if comparison.higher in arms]
+        wanted = set(arms)
+        return [comparison for comparison in self.comparisons if comparison.higher in wanted]
 
     def winner(self, arms: list[Arm]) -> Arm | None:
         """The arm that beats each of the others that have a score."""
@@ -49,9 +50,11 @@ def judge(groups: list[Group], margin: float) -> Verdicts:
         (group, higher, lower, stats.difference(higher.scores, lower.scores))
         for group in groups
         for game in group.games
-        for higher, lower in combinations(group.ranking(game), 2)
+        for higher, lower in pairs_to_compare(group.ranking(game))
     ]
-    adjusted = stats.holm([difference.p_value if difference else 1.0 for *_, difference in pairs])
+    # The leader was picked from all the arms, so the pairs that are left out count as tests too.
+    unseen = sum(math.comb(len(group.ranking(game)), 2) for group in groups for game in group.games) - len(pairs)
+    adjusted = stats.holm([difference.p_value if difference else 1.0 for *_, difference in pairs], unseen)
     comparisons = []
     for (group, higher, lower, difference), p_value in zip(pairs, adjusted, strict=True):
         interval = difference.interval if difference else None
@@ -93,7 +96,7 @@ def random_bar(arm: Arm) -> float | None:
 
 
 def _above_random(arms: list[Arm]) -> list[Arm]:
-    levels = {arm: random_bar(arm) for arm in arms if len(arm.scores) >= MIN_SEEDS}
+    levels = {arm: random_bar(arm) for arm in arms if len(arm.scores) >= MIN_SEEDS and not arm.one_actions}
     tested = {arm: level for arm, level in levels.items() if level is not None}
     adjusted = stats.holm([stats.p_value_above(arm.scores, level) for arm, level in tested.items()])
     return [

@@ -1,8 +1,9 @@
 """Finding the runs of a report, and keeping account of those that cannot be read."""
 
+import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from qarcade.errors import QarcadeError
 from qarcade.report.read.logbook import Logbook, read_logbook
 from qarcade.runs import Run, find_runs
-from qarcade.runs.folder import CONFIG
+from qarcade.runs.folder import CONFIG, find_files
 from qarcade.runs.manifest import MANIFEST, Entry, Manifest
 
 
@@ -49,11 +50,14 @@ def collect(folders: Sequence[Path]) -> Collection:
     places: dict[Path, Entry | None] = {}
     for folder in dict.fromkeys(folders):
         found = _listed_runs(folder, collection)
-        found |= {path: None for run in find_runs(folder) if (path := run.path.resolve()) not in found}
+        found |= {run.path: None for run in find_runs(folder) if run.path not in found}
         if not found:
             raise QarcadeError(f"There are no runs in {folder}. Give the --out folder of train or study.")
         places |= {path: listed or places.get(path) for path, listed in found.items()}
-    for path, listed in places.items():
+    # A run that is reached by several links counts once, under the name by which a study lists it.
+    for path, listed in {
+        path.resolve(): (path, listed) for path, listed in sorted(places.items(), key=lambda each: bool(each[1]))
+    }.values():
         error = listed.error if listed else None
         if not (path / CONFIG).is_file():
             collection.unread.append(Unread(path, "failed" if error else "waiting", error or "", listed))
@@ -62,12 +66,28 @@ def collect(folders: Sequence[Path]) -> Collection:
             collection.logbooks.append(read_logbook(Run(path), error))
         except (QarcadeError, OSError) as problem:
             collection.unread.append(Unread(path, "damaged", collection.shorten(problem), listed))
+    collection.logbooks = _tell_environments_apart(collection.logbooks)
     return collection
+
+
+def _tell_environments_apart(logbooks: list[Logbook]) -> list[Logbook]:
+    """Two configurations of one environment are two games."""
+    kinds: dict[str, dict[str, int]] = {}
+    keys = [json.dumps(run.config.environment, sort_keys=True) for run in logbooks]
+    for run, key in zip(logbooks, keys, strict=True):
+        numbers = kinds.setdefault(run.config.game, {})
+        numbers.setdefault(key, len(numbers) + 1)
+    return [
+        replace(run, config=run.config.model_copy(update={"game": f"{game} #{kinds[game][key]}"}))
+        if len(kinds[game := run.config.game]) > 1
+        else run
+        for run, key in zip(logbooks, keys, strict=True)
+    ]
 
 
 def _listed_runs(folder: Path, collection: Collection) -> dict[Path, Entry | None]:
     listed: dict[Path, Entry | None] = {}
-    for path in sorted(folder.rglob(MANIFEST)):
+    for path in find_files(folder, MANIFEST):
         try:
             study = Manifest.model_validate_json(path.read_bytes())
         except ValidationError:
@@ -75,5 +95,5 @@ def _listed_runs(folder: Path, collection: Collection) -> dict[Path, Entry | Non
             collection.warnings.append(f"{name} is damaged, so what is under study is inferred from the runs.")
             continue
         collection.studies.append(study)
-        listed |= {(path.parent / run.folder).resolve(): run for run in study.runs}
+        listed |= {Path(os.path.normpath(path.parent / run.folder)): run for run in study.runs}
     return listed

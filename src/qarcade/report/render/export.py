@@ -2,8 +2,10 @@
 
 import csv
 import re
+from io import StringIO
 from pathlib import Path
 
+from qarcade.atomic import write_atomically
 from qarcade.report.render.static import save_figure
 from qarcade.report.sections.content import Block
 from qarcade.report.table import Table
@@ -31,23 +33,23 @@ def export(blocks: list[Block], folder: Path, figure_format: str) -> None:
             name = f"{stem}-{len(taken)}"
         taken.add(name)
         if isinstance(block, Table):
-            write_csv(block, folder / f"{name}.csv")
-            (folder / f"{name}.tex").write_text(latex(block), encoding="utf-8")
-            (folder / f"{name}.md").write_text(markdown(block), encoding="utf-8")
+            for suffix, text in {"csv": as_csv(block), "tex": latex(block), "md": markdown(block)}.items():
+                write_atomically(folder / f"{name}.{suffix}", text.encode(errors="replace"))
         else:
             save_figure(block, folder / f"{name}.{figure_format}")
 
 
-def write_csv(table: Table, path: Path) -> None:
+def as_csv(table: Table) -> str:
     """Numbers are unformatted: times are seconds, shares lie in 0 to 1, and an interval is two columns."""
     intervals = {column for row in table.rows for column in row if isinstance(row[column], Interval)}
     names = {column: column.lower().replace(" ", "_").replace("-", "_") for column in table.columns}
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with StringIO() as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(h for c in names for h in (("low_95", "high_95") if c in intervals else (names[c],)))
         for row in table.rows:
             cells = [(row[c] or (None, None)) if c in intervals else (row[c],) for c in names]
             writer.writerow(_csv_cell(value) for cell in cells for value in cell)
+        return file.getvalue()
 
 
 def _csv_cell(value: object) -> object:

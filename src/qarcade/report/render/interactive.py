@@ -63,8 +63,6 @@ def _series_traces(series: Series) -> list[Spec]:
     }
     if series.style == "dashed":
         line["line"] = {"color": series.color, "width": 1.3, "dash": "dash"}
-    elif series.style == "cloud":
-        line |= {"mode": "markers", "marker": {"color": series.color, "size": 4, "opacity": 0.35}}
     if not points.band:
         return [line]
     low, high = points.band

@@ -1,6 +1,7 @@
 """Drawing a figure to a PDF or PNG file, without pyplot and its global state."""
 
 import math
+from io import BytesIO
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -11,13 +12,13 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from qarcade.atomic import write_atomically
 from qarcade.report.figure import APART, BAND_OPACITY, GREY, GRID, Figure, Panel, Style
 
 _STYLES: dict[Style, dict[str, Any]] = {
     "line": {"linewidth": 1.6},
     "dashed": {"linewidth": 1.1, "linestyle": "--"},
     "marked": {"linewidth": 1.4, "marker": "o", "markersize": 3.5},
-    "cloud": {"linestyle": "none", "marker": ".", "markersize": 3, "alpha": 0.35},
 }
 _SMALL_PRINT: dict[str, Any] = {"textcoords": "offset points", "fontsize": 7, "color": GREY}
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8}
@@ -41,7 +42,8 @@ def save_figure(figure: Figure, path: Path) -> None:
         # Dollar signs in a name would start a formula. Numeric ticks, which may be one, have no text yet.
         if text.get_text():
             text.set(parse_math=False, usetex=False)
-    canvas.savefig(path, dpi=160)
+    canvas.savefig(content := BytesIO(), format=path.suffix[1:], dpi=160)
+    write_atomically(path, content.getvalue())
 
 
 def _legend(entries: list[tuple[str, str, Style]]) -> tuple[list[Line2D], list[str]]:

@@ -1,5 +1,7 @@
 """A group's result in plain words. The first sentence is the headline."""
 
+import math
+
 from qarcade import stats
 from qarcade.config.counts import counted, format_count
 from qarcade.report import words
@@ -13,7 +15,7 @@ from qarcade.report.judge.verdicts import Verdicts, random_bar
 def answer(group: Group, verdicts: Verdicts, across: AcrossGames | None) -> list[str]:
     scored = [arm for arm in group.arms if arm.scores]
     if not scored:
-        sentences = ["There is no score: the runs failed, or have not finished a game yet."]
+        sentences = ["There is no score: the runs failed, or have no evaluation and too few whole games yet."]
     elif len(games := {arm.game for arm in scored}) > 1:
         sentences = _many_games(group, verdicts, across)
     elif len(scored) > 1:
@@ -42,7 +44,7 @@ def _many_arms(group: Group, game: str, verdicts: Verdicts) -> list[str]:
     if winner := verdicts.winner(ranking):
         rivals = ranking[1].label if len(ranking) == 2 else f"every other {group.noun} with a score"
         headline = f"{winner.label} beats {rivals} on {game}."
-    elif all(pair.outcome == "matches" for pair in pairs):
+    elif len(pairs) == math.comb(len(ranking), 2) and all(pair.outcome == "matches" for pair in pairs):
         headline = f"{words.listing(arm.label for arm in ranking)} match on {game}."
     elif confounds(ranking, group.factors):
         headline = f"No winner can be named on {game}: the runs were not on equal terms."
@@ -123,7 +125,7 @@ def _with_interval(estimate: Estimate) -> str:
 
 def _against_random(arms: list[Arm], verdicts: Verdicts) -> list[str]:
     def standing(arm: Arm) -> str:
-        if (bar := random_bar(arm)) is None:
+        if (bar := random_bar(arm)) is None or arm.one_actions:
             return ""
         if arm in verdicts.above_random:
             return "Clearly better than random play"
@@ -157,6 +159,9 @@ def _troubles(group: Group) -> list[str]:
         runs = counted(len(logbooks), "run")
         if failed := sum(len(arm.failed) for arm in arms):
             sentences.append(f"{label} failed in {failed} of {runs}. Its score leaves failed runs out.")
+        if actions := [action for arm in arms for action in arm.one_actions]:
+            choice = words.listing(dict.fromkeys(actions))
+            sentences.append(f"{label} ignores the screen in {len(actions)} of {runs}: it always chooses {choice}.")
         if diverged := sum(logbook.diverged for logbook in logbooks):
             sentences.append(f"The Q-values of {label} diverged in {diverged} of {runs}.")
     return sentences

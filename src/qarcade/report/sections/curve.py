@@ -1,28 +1,36 @@
 """The learning curve of one run."""
 
+from qarcade.report import words
 from qarcade.report.figure import Figure, Panel, Series, color
 from qarcade.report.judge.baselines import baselines_for
 from qarcade.report.read.logbook import Logbook
 from qarcade.report.sections.resample import thinned
-from qarcade.runs.folder import RECENT_GAMES
 
-MAX_GAMES_SHOWN = 2000
+TRAINING_SCORE = (
+    "A training score is the mean of each emulator's latest games, drawn where they were played. "
+    "It begins once every emulator has finished one."
+)
 
 
 def learning_curve(logbook: Logbook) -> Figure:
     config, curves = logbook.config, logbook.curves
     series = [
-        Series("training games", color(5), thinned(curves["games"], MAX_GAMES_SHOWN), "cloud"),
-        Series(f"mean of the last {RECENT_GAMES}", color(0), thinned(curves["score"], 500)),
-        Series(f"evaluation ({logbook.protocol} protocol)", color(1), curves["evaluation"], "marked"),
+        Series("training games", color(0), thinned(curves["score"], 500)),
+        Series(f"evaluation ({words.scoring(logbook.protocol)})", color(1), curves["evaluation"], "marked"),
     ]
     baselines = baselines_for(config, logbook.protocol)
-    panel = Panel(
-        title=f"{config.game}: {logbook.network_name}, {config.recipe}, seed {config.seed}",
-        subtitle=str(baselines),
-        axis_label="Score",
-        series=[line for line in series if len(line.points.values)],
-        levels=baselines.levels,
-    )
-    caption = "Training games are played with exploration, so they tend to score below evaluations."
-    return Figure("Learning curve", caption, [panel])
+    blind = f". It ignores the screen, and always chooses {logbook.one_action}" if logbook.one_action else ""
+    panels = [
+        Panel(
+            title=f"{config.game}: {logbook.network_name}, {config.recipe}, seed {config.seed}",
+            subtitle=f"{baselines}{blind}",
+            axis_label="Score",
+            series=[line for line in series if len(line.points.values)],
+            levels=baselines.levels,
+        )
+    ]
+    if len(curves["score"].values) < 2 and len(curves["reward_per_step"].values):
+        rewards = [Series("training games", color(0), thinned(curves["reward_per_step"]))]
+        subtitle = "The run was too short for every emulator to finish a game"
+        panels.append(Panel(title="Reward per step", subtitle=subtitle, axis_label="Reward", series=rewards))
+    return Figure("Learning curve", TRAINING_SCORE, panels)

@@ -9,12 +9,11 @@ from qarcade.report import words
 from qarcade.report.figure import Figure, Panel, Series, color
 from qarcade.report.judge.arms import Arm, Group, grouped
 from qarcade.report.read.logbook import Logbook
-from qarcade.report.sections.curve import learning_curve
+from qarcade.report.sections.curve import TRAINING_SCORE, learning_curve
 from qarcade.report.sections.resample import over_seeds
 from qarcade.report.table import Row, Table
-from qarcade.runs.folder import RECENT_GAMES
 
-_BANDS = "Lines are means over the seeds that got that far, and bands span the lowest to the highest seed."
+_BANDS = "Lines are means over the same seeds throughout, and bands span the lowest to the highest."
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,11 @@ class Quantity:
 
 
 _SCORES = (
-    Quantity("score", "Training score", f"Score (last {RECENT_GAMES} training games)"),
+    Quantity("score", "Training score", "Score (training games)"),
     Quantity("evaluation", "Evaluation score", "Score"),
 )
 _LEARNING = (
+    Quantity("reward_per_step", "Reward per step", "Reward", "Unclipped, and known before any game has ended"),
     Quantity("loss", "Loss", "Loss", "On batches from replay", may_be_log=True),
     Quantity("mean_q", "Q in training", "Mean Q", "On batches from replay"),
     Quantity("max_q", "Q on held-out states", "Mean max Q", "On states that stay fixed over the run"),
@@ -40,7 +40,7 @@ _DIAGNOSTICS = (
     Quantity("overestimation", "Overestimation", "Max Q less return", "Predicted less obtained, in real games"),
     Quantity("policy_churn", "Policy churn", "Share of states", "Greedy actions changed since the last probe"),
     Quantity("grad_norm", "Gradient norm", "Norm", "Of the whole network's gradient", may_be_log=True),
-    Quantity("max_abs_q", "Largest Q", "Max absolute Q", "Above 1 / (1 - discount), Q has diverged", True),
+    Quantity("max_abs_q", "Largest Q", "Max absolute Q", "Past all that the rewards allow, Q has diverged", True),
 )
 
 
@@ -56,7 +56,7 @@ def diagnostic_figures(group: Group) -> list[Figure]:
     if panels := [_dormant_panel(arm) for arm in group.arms if any(run.dormant for run in arm.logbooks)]:
         caption = (
             "A unit is dormant when its mean absolute activation is at most 0.025 of its layer's mean "
-            "(Sokar et al. 2023). Lines are means over seeds, failed runs included."
+            "(Sokar et al. 2023). Lines are means over seeds."
         )
         shared = all(panel.legend == panels[0].legend for panel in panels)
         figures.append(Figure(group.titled("Dormant units by layer"), caption, panels, shared, len(panels) > 6))
@@ -66,6 +66,7 @@ def diagnostic_figures(group: Group) -> list[Figure]:
 def _figures(group: Group, title: str, quantities: Sequence[Quantity], minor: bool = False) -> list[Figure]:
     """On one game, a figure with a panel for each quantity. On several, a figure for each quantity."""
     caption = _BANDS if any(len(arm.logbooks) > 1 for arm in group.arms) else ""
+    caption += f" {TRAINING_SCORE}" * (quantities == _SCORES)
     panels = {
         quantity: [(game, panel) for game, arms in group.games.items() for panel in _panels(arms, quantity)]
         for quantity in quantities
@@ -86,7 +87,8 @@ def _panels(arms: list[Arm], quantity: Quantity) -> list[Panel]:
     logbooks = [logbook for arm in arms for logbook in arm.logbooks]
     panels = []
     for protocol, runs in grouped(logbooks, lambda run: run.protocol if evaluation else None).items():
-        series = [line for arm in arms for line in _series(arm, runs, quantity.key)]
+        wanted = set(runs)
+        series = [line for arm in arms for line in _series(arm, wanted, quantity.key)]
         # A lone final evaluation is no curve, and the scores above already show it.
         if not series or (evaluation and all(len(run.curves["evaluation"].values) < 2 for run in runs)):
             continue
@@ -104,20 +106,23 @@ def _panels(arms: list[Arm], quantity: Quantity) -> list[Panel]:
     return panels
 
 
-def _series(arm: Arm, runs: list[Logbook], key: str) -> list[Series]:
+def _series(arm: Arm, runs: set[Logbook], key: str) -> list[Series]:
+    """A run that is behind the rest is drawn apart, so that it neither bends their mean nor cuts it short."""
+    own = [run for run in arm.logbooks if run in runs]
+    together = [run for run in own if run.state == "finished"] or [run for run in own if run.state != "failed"]
     series = []
-    if points := over_seeds([run.curves[key] for run in arm.logbooks if run in runs and run.state != "failed"]):
+    if points := over_seeds([run.curves[key] for run in together]):
         series.append(Series(arm.label, arm.color, points, "marked" if key == "evaluation" else "line"))
-    for run in arm.failed:
-        if run in runs and (points := over_seeds([run.curves[key]])):
-            series.append(Series(f"{arm.label}, failed run", arm.color, points, "dashed"))
+    for run in own:
+        if run not in together and (points := over_seeds([run.curves[key]])):
+            series.append(Series(f"{arm.label}, {run.state} run", arm.color, points, "dashed"))
     return series
 
 
 def _dormant_panel(arm: Arm) -> Panel:
-    series = []
+    series, runs = [], [run for run in arm.logbooks if run.state == "finished"] or arm.logbooks
     for index, layer in enumerate(dict.fromkeys(layer for run in arm.logbooks for layer in run.dormant)):
-        if points := over_seeds([run.dormant[layer] for run in arm.logbooks if layer in run.dormant]):
+        if points := over_seeds([run.dormant[layer] for run in runs if layer in run.dormant]):
             series.append(Series(layer, color(index), replace(points, band=None)))
     return Panel(title=arm.label, subtitle=arm.game, axis_label="Share of units", series=series)
 

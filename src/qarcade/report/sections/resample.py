@@ -16,22 +16,21 @@ def thinned(points: Points, limit: int = MAX_POINTS) -> Points:
 
 
 def over_seeds(curves: list[Points]) -> Points | None:
-    """At each step, the mean value and mean time of the seeds that got there, and their range."""
+    """The mean value, mean time and range of the seeds, over the steps at which all of them have a value."""
     curves = [curve for curve in curves if len(curve.values)]
     if len(curves) < 2:
         return thinned(curves[0]) if curves else None
     steps = np.unique(np.concatenate([curve.steps for curve in curves]))
     slack = STEP_TOLERANCE * steps[-1]
+    steps = steps[
+        (steps >= max(c.steps[0] for c in curves) - slack) & (steps <= min(c.steps[-1] for c in curves) + slack)
+    ]
+    if not len(steps):
+        return None
     if len(steps) > MAX_POINTS:
         steps = np.linspace(steps[0], steps[-1], MAX_POINTS)
     else:
         steps = steps[np.append(np.diff(steps) > slack / 4, True)]
-    absent = np.array([(steps < c.steps[0] - slack) | (steps > c.steps[-1] + slack) for c in curves])
-    values = np.where(absent, np.nan, [np.interp(steps, c.steps, c.values) for c in curves])
-    seconds = np.where(absent, np.nan, [np.interp(steps, c.steps, c.seconds) for c in curves])
-    kept = ~absent.all(axis=0)
-    values = values[:, kept]
-    # When a slow seed ends, the mean time of the others would step back.
-    times = np.maximum.accumulate(np.nanmean(seconds[:, kept], axis=0))
-    band = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    return Points(steps[kept], times, np.nanmean(values, axis=0), band)
+    values = np.array([np.interp(steps, curve.steps, curve.values) for curve in curves])
+    seconds = np.mean([np.interp(steps, curve.steps, curve.seconds) for curve in curves], axis=0)
+    return Points(steps, seconds, values.mean(0), (values.min(0), values.max(0)))

@@ -47,7 +47,7 @@ def settings_table(groups: list[Group]) -> Table | None:
         values = dict.fromkeys(run.network_name if key == "net" else run.condition(key) for run in logbooks)
         if list(values) != [None]:
             rows.append({"Setting": key, "Values": ", ".join(map(words.setting, values))})
-    versions = sorted({f"{name} {version}" for run in logbooks for name, version in run.config.versions.items()})
+    versions = sorted({f"{name} {version}" for run in logbooks for name, version in run.versions})
     return Table("Settings", rows, {}, [f"Software: {', '.join(versions)}."], folded=True)
 
 

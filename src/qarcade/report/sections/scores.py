@@ -8,10 +8,9 @@ from qarcade.config.counts import counted, format_count, format_duration
 from qarcade.report import words
 from qarcade.report.figure import Estimate, Figure, Panel
 from qarcade.report.judge.across_games import MIN_SEEDS_TO_RANK, AcrossGames
-from qarcade.report.judge.arms import Arm, Group, grouped
+from qarcade.report.judge.arms import MOST_ARMS_PAIRED, Arm, Group, grouped
 from qarcade.report.judge.verdicts import MIN_SEEDS, Verdicts
 from qarcade.report.table import Row, Table
-from qarcade.runs.folder import RECENT_GAMES
 from qarcade.scoring.published import MSEKNI_2016
 
 PAPER = "Paper 2016"
@@ -38,7 +37,7 @@ def score_table(group: Group) -> Table:
         for arm in dict.fromkeys(group.ranking(game) + entrants)  # those without a score come last
     ]
     rows = [_score_row(group, arm) for arm in arms]
-    basis = "its last evaluation" if group.protocol else f"the mean of its last {RECENT_GAMES} training games"
+    basis = "its last evaluation" if group.protocol else "the mean of each emulator's latest training games"
     notes = [f"A run's score is {basis}. Score, steps and time are means over the seeds that have a score."]
     sources = grouped(group.games, lambda game: group.games[game][0].baselines.source)
     notes += [f"{words.listing(games)}: {note}" if len(sources) > 1 else note for note, games in sources.items()]
@@ -110,6 +109,8 @@ def comparison_table(group: Group, verdicts: Verdicts) -> Table | None:
         "rank test agrees, which three seeds a side cannot achieve. Matches: the interval lies within "
         f"{100 * verdicts.margin:g}% of the higher mean. Each interval stands alone, and is not adjusted."
     )
+    if any(len(arms) > MOST_ARMS_PAIRED for arms in group.games.values()):
+        note += f" Of more than {MOST_ARMS_PAIRED} arms, only the leader's pairs are judged, adjusted as if all were."
     return Table(group.titled("Comparisons"), rows, _FORMATS, [note], len(rows) > 10).without_empty_columns()
 
 

@@ -95,7 +95,8 @@ class LocalBackend(Backend):
             if (device := self._find_room(needs)) is None:
                 break
             job = self._waiting.popleft()
-            self._running.append(_Placed(job, device, needs, JobProcess(job, device, self.threads(job))))
+            process = JobProcess(job, device, self.threads(job), shared_cores=self._at_once > 1)
+            self._running.append(_Placed(job, device, needs, process))
         return [(placed.job, placed.process.error()) for placed in ended]
 
     def close(self) -> None:
