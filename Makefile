@@ -10,7 +10,6 @@ install: .venv/.base
 
 demo: .venv/.base
 	$(BIN)/qarcade train breakout --minutes 3 --out $(DEMO)
-	$(BIN)/qarcade eval $(DEMO)
 	$(BIN)/qarcade watch $(DEMO) --video $(DEMO)/game.mp4
 
 test: .venv/.dev

@@ -56,6 +56,13 @@ class BranchesLate(Quirky):
         return self.spare(self.spare(features)) if self.calls > 3 else features
 
 
+class MakesALayerOnFirstUse(Quirky):
+    def forward(self, x):
+        if not hasattr(self, "late"):
+            self.late = nn.Linear(32, 32)
+        return self.late(super().forward(x))
+
+
 class ChangesItsInput(Quirky):
     def forward(self, x):
         return super().forward(x.sub_(0.5))

@@ -19,6 +19,7 @@ from support import Corridor, same_tensors, tiny_net, tiny_run, weights_of
 import qarcade
 from qarcade import QarcadeError, Run
 from qarcade.emulators.gym import SAMPLE_STEPS
+from qarcade.report import write_report
 from qarcade.runs.checkpoint import Checkpoint
 from qarcade.runs.folder import LOGS
 from qarcade.runs.writer import locked
@@ -164,8 +165,10 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(run):
     assert Checkpoint.load(run.path / "checkpoint.safetensors").counters.steps == 256
 
 
-def test_the_stored_run_of_format_1_opens_whole(tmp_path):
-    run = Run(shutil.copytree(Path(__file__).parent / "data" / "run-format-1", tmp_path / "run"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_of_each_format_opens_whole(tmp_path, version):
+    run = Run(shutil.copytree(Path(__file__).parent / "data" / f"run-format-{version}", tmp_path / "run"))
+    assert "breakout" in write_report(run, clips=False).read_text(encoding="utf-8")
     assert (run.config.game, run.summary.steps) == ("breakout", 600)
     assert all(run.log(name) for name in LOGS)
     expected = json.loads((run.path / "expected-q.json").read_text())
@@ -173,6 +176,7 @@ def test_the_stored_run_of_format_1_opens_whole(tmp_path):
     assert qarcade.load(run).q_values(stack).tolist() == pytest.approx(expected, abs=1e-5)
     assert qarcade.load(run, best=True).steps in (300, 600)
     assert qarcade.resume(run, steps=640, quiet=True).summary.updates == 144
+    assert [each.format_version for each in Run(run).config.history] == [version, 2]
 
 
 def start(folder):

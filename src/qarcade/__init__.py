@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from qarcade.scoring.agent import Agent, load
     from qarcade.scoring.evaluation import evaluate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 IMPORTED_AT = time.monotonic()  # for the command, the start of the process
 __all__ = ["Agent", "QarcadeError", "Run", "evaluate", "load", "resume", "train"]
 

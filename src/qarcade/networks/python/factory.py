@@ -1,6 +1,7 @@
 """Networks written in Python: a factory takes the observation shape and returns a module."""
 
 import copy
+from contextlib import suppress
 
 import torch
 from torch import nn
@@ -35,11 +36,18 @@ def _design(module: nn.Module, with_attributes: bool) -> str:
     return fingerprint(facts)
 
 
+def _after_a_pass(module: nn.Module, shape: Shape) -> nn.Module:
+    with torch.no_grad():
+        module.eval()(torch.zeros(2, *shape))
+    return module.train()
+
+
 class PythonNetwork(Network):
     def __init__(self, code: Code) -> None:
         if isinstance(code.factory, nn.Module):
             raise QarcadeError("net takes a factory, not a module. Pass net=lambda shape: MyNetwork(shape).")
         self.code: Code = code
+        self._grows = False
         with torch.random.fork_rng([]):
             first, second = self._make(ATARI_OBSERVATION), self._make(ATARI_OBSERVATION)
         self._shared = bool({*first.parameters(), *first.buffers()} & {*second.parameters(), *second.buffers()})
@@ -50,6 +58,9 @@ class PythonNetwork(Network):
             code.description | {"builds": _design(first, steady and not self._shared)},
         )
         self.standard = is_standard(first)
+        if not self._shared:  # some modules make layers in their first pass
+            with torch.random.fork_rng([]), suppress(Exception):  # `stages` names any error
+                self._grows = len(_after_a_pass(second, ATARI_OBSERVATION).state_dict()) > len(first.state_dict())
         self._stages: dict[Shape, list[Stage]] = {}
 
     def stages(self, observation_shape: Shape) -> list[Stage]:
@@ -76,10 +87,8 @@ class PythonNetwork(Network):
             module = self.code(shape)
             if not isinstance(module, nn.Module):
                 raise QarcadeError(f"the factory returned {type(module).__name__}. Return a torch.nn.Module.")
-            if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
-                with torch.no_grad():
-                    module.eval()(torch.zeros(2, *shape))
-                module.train()
+            if self._grows or any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
+                _after_a_pass(module, shape)
             if lazy := [name for name, weight in module.named_parameters() if nn.parameter.is_lazy(weight)]:
                 raise QarcadeError(f"the lazy weight {lazy[0]} has no size after a first pass. Give its layer one.")
         return module
