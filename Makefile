@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test lint test-wheel test-slow test-clusters bench
+.PHONY: install demo test lint test-wheel test-slow test-clusters bench gpu-check
 
 install: .venv/.base
 
@@ -34,6 +34,10 @@ test-clusters: .venv/.dev .venv/.ray .venv/.slurm
 
 bench: .venv/.bench
 	$(BIN)/qarcade bench
+
+# DEVICE=cpu rehearses it.
+gpu-check: .venv/.dev .venv/.bench
+	$(BIN)/python tests/gpu_check.py --device $(or $(DEVICE),cuda)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -51,7 +51,9 @@ def test_parts_that_repeat_the_built_in_ones_give_the_same_run(tmp_path):
         pass
 
     plain = dict(rewrite=False, precision="fp32", weight_decay=0.1, max_grad_norm=0.1, epsilon_end=1)
-    own = dict(loss=Same, optimizer=partial(torch.optim.AdamW, eps=1e-3), augmentation=lambda states: states)
+    own = dict(
+        loss=Same, optimizer=partial(torch.optim.AdamW, eps=1e-3, betas=(0.9, 0.99)), augmentation=lambda states: states
+    )
     builtin, mine = (
         tiny_run(tmp_path / "a", adam_epsilon=1e-3, envs=1, **plain),
         tiny_run(tmp_path / "b", envs=1, **plain, **own),

@@ -122,7 +122,7 @@ def test_an_extended_run_goes_on_as_a_longer_one_and_is_told_from_it(tmp_path):
     short, whole = tiny_run(tmp_path / "a", steps=500), tiny_run(tmp_path / "b", steps=3000, seed=1)
     extended = qarcade.resume(short, steps=3000, threads=2, **AGAIN)
     rates = [[line["learning_rate"] for line in run.log("metrics")[-3:]] for run in (extended, whole)]
-    assert rates[0] == rates[1] == pytest.approx([1e-3, 7e-4, 1e-4])
+    assert rates[0] == rates[1] == pytest.approx([2e-3, 1.4e-3, 2e-4])
     assert [(each.step, each.steps) for each in extended.config.history] == [(0, 500), (500, 3000)]
     assert extended.config.hardware == extended.config.history[-1].hardware
     assert "from 500 steps" in read(tmp_path).confounds[0]

@@ -83,5 +83,5 @@ def test_the_next_run_takes_the_place_of_one_that_ends(place):
 )
 def test_only_a_gpu_run_with_a_large_machine_to_itself_pins_its_workers(monkeypatch, gpu, cores, allowed, workers):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(allowed)), raising=False)
-    division = divide_cores(Settings(envs=64), 10**7, gpu, cores)
+    division = divide_cores(Settings(envs=64), 10**7, gpu, True, cores, tasks=False)
     assert (division.workers, division.pinned) == (workers, workers < cores)

@@ -51,6 +51,14 @@ def test_every_recipe_learns_known_q_values(tmp_path, device, recipe, changes):
     assert {game["score"] for game in run.log("episodes")} == {0, 5}
 
 
+@pytest.mark.slow
+def test_compiled_training_learns_known_q_values(tmp_path, device):
+    """On a GPU it is captured too, with side streams."""
+    run = tiny_run(tmp_path, recipe="fast", device=device, compile=True, learning_rate=3e-3, munchausen=0, **EXPLORING)
+    q = qarcade.load(run, net=tiny_net).q_values(ROOMS)
+    assert q.flatten().tolist() == pytest.approx([0, 4.95, 5, 0], abs=0.3)
+
+
 def test_a_time_limit_is_not_a_terminal(tmp_path):
     class Endless(Corridor):
         def step(self, action):

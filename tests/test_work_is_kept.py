@@ -1,6 +1,7 @@
 """A refused command changes nothing, and a run outlives whatever can happen round it."""
 
 import errno
+import itertools
 import os
 import shutil
 import signal
@@ -36,6 +37,13 @@ def test_a_refused_resume_changes_nothing(tmp_path, lost):
     with pytest.raises(QarcadeError, match=r"missing|has no|damaged"):
         qarcade.resume(tmp_path, steps=400, **AGAIN)
     assert contents(tmp_path) == before
+
+
+def test_a_run_that_is_refused_as_its_games_open_leaves_no_folder(tmp_path):
+    two = itertools.cycle([Corridor(), Corridor()])
+    with pytest.raises(QarcadeError, match="twice"):
+        tiny_run(tmp_path / "new" / "run", lambda: next(two), envs=4)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_refused_study_makes_no_folder(tmp_path):

@@ -20,11 +20,11 @@ from qarcade.report.sections.curve import learning_curve
 from qarcade.runs.checkpoint import Checkpoint
 from qarcade.runs.folder import CHECKPOINT, LEARNING_CURVE, Run
 from qarcade.runs.writer import (
+    claimed,
     locked,
     new_folder,
     refuse_to_overwrite,
     refuse_to_start_again,
-    write_config,
 )
 from qarcade.terminal import Display
 from qarcade.training.planning import Plan, plan_continuation, plan_new_run
@@ -62,10 +62,7 @@ def train(
         name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.parts.network.name}-{plan.config.recipe}-seed{seed}")
         with _naming_the_folder(Path(out or "runs").expanduser()):
             folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
-            folder.mkdir(parents=True, exist_ok=True)
-            with locked(folder):
-                refuse_to_overwrite(folder)
-                write_config(folder, plan.config)
+            with claimed(folder, plan.config, fresh=out is None):
                 return _execute(plan, folder, None, started, display, progress)
 
 

@@ -4,12 +4,14 @@ Those gradients are computed on side streams, off the backward chain. Each layer
 its weights in autograd, so that its backward pass runs, and so that a compiler keeps the side effect.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from qarcade.accelerate import products
+from qarcade.accelerate.helper import Task, has_helper
 from qarcade.accelerate.products import Geometry
 from qarcade.accelerate.streams import aside
 
@@ -21,24 +23,42 @@ def _write_gradients(
     weight_slot: Tensor,
     bias_slot: Tensor | None,
     geometry: Geometry,
+    last: bool,
 ) -> Tensor:
     # oneDNN gives the bias gradient for free. cuDNN does not, so there it is a sum on a stream of its own.
     bias_included = bool(geometry) and bias_slot is not None and not gradient.is_cuda
-    with aside(weight_slot, gradient, inputs):
+
+    def of_convolution(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+        return products.convolution_backward(
+            gradient[rows], inputs[rows], weight, geometry, [False, True, bias_included]
+        )
+
+    def add_convolution(gradients: tuple[Tensor, Tensor, Tensor]) -> None:
+        weight_slot.add_(gradients[1])
+        if bias_slot is not None and bias_included:
+            bias_slot.add_(gradients[2])
+
+    def add_to_weights() -> None:
         if geometry:
-            gradients = products.convolution_backward(gradient, inputs, weight, geometry, [False, True, bias_included])
-            weight_slot.add_(gradients[1])
+            add_convolution(of_convolution(slice(None)))
         elif gradient.dtype == weight_slot.dtype:
             weight_slot.addmm_(gradient.t(), inputs)
         else:
             products.accumulate(weight_slot, gradient.t() @ inputs)
-    if bias_slot is not None and bias_included:
-        bias_slot.add_(gradients[2])
-    elif bias_slot is not None:
-        with aside(bias_slot, gradient):
-            if geometry:  # in one step, so few sums would leave most of a GPU idle
-                gradient = gradient.permute(0, 2, 3, 1).sum(0, dtype=torch.float32).flatten(0, 1)
-            bias_slot.add_(gradient.sum(0, dtype=torch.float32))
+
+    def add_to_bias(slot: Tensor) -> None:
+        # Over images in two steps, as so few sums would leave most of a GPU idle.
+        rows = gradient.permute(0, 2, 3, 1).sum(0, dtype=torch.float32).flatten(0, 1) if geometry else gradient
+        slot.add_(rows.sum(0, dtype=torch.float32))
+
+    if last and geometry and has_helper() and (half := len(inputs) // 2):  # nothing is left to do beside it
+        first = Task(partial(of_convolution, slice(half)))
+        add_convolution(of_convolution(slice(half, None)))
+        add_convolution(first.result())
+    else:
+        aside(add_to_weights, weight_slot, gradient, inputs)
+    if bias_slot is not None and not bias_included:
+        aside(partial(add_to_bias, bias_slot), bias_slot, gradient)
     return weight_slot.new_empty(1)
 
 
@@ -74,8 +94,9 @@ class _Product(torch.autograd.Function):
         if geometry:
             gradient = gradient.contiguous(memory_format=torch.channels_last)
         write = _write_gradients_operator if torch.compiler.is_compiling() else _write_gradients
-        token = write(gradient, inputs, weight, context.weight_slot, context.bias_slot, geometry)
-        upstream = products.input_gradient(gradient, inputs, weight, geometry) if context.needs_input_grad[0] else None
+        last = not context.needs_input_grad[0]
+        token = write(gradient, inputs, weight, context.weight_slot, context.bias_slot, geometry, last)
+        upstream = None if last else products.input_gradient(gradient, inputs, weight, geometry)
         return upstream, token, None, None, None, None, None, None
 
 

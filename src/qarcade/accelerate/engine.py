@@ -30,6 +30,7 @@ class UpdateRule(Protocol):
     name: str
     epsilon: float
     weight_decay: float
+    beta2: float
 
     def __call__(self, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None) -> None: ...
 

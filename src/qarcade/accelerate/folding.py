@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qarcade.config.settings import FRAME_SIDE
-from qarcade.networks.q_network import take_changes
+from qarcade.networks.q_network import subtract_what_stays
 
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}  # by their bytes
 CACHED_STACKS = 32
@@ -25,17 +25,17 @@ def fold_layer(layer: nn.Conv2d) -> int:
     return side
 
 
-def encode(stacks: Tensor, motion: bool, side: int, dtype: torch.dtype) -> Tensor:
-    """Tiles of grey levels, or of their changes. Those are taken before rounding, so the background cancels."""
+def encode(stacks: Tensor, motion: bool, background: Tensor | None, side: int, dtype: torch.dtype) -> Tensor:
+    """Tiles of grey levels, or of their differences. Those are taken before rounding, so the background cancels."""
     shape = (len(stacks), stacks.shape[1] * side**2, FRAME_SIDE // side, FRAME_SIDE // side)
     encoded = torch.empty(shape, dtype=dtype, device=stacks.device, memory_format=torch.channels_last)
     length = CACHED_STACKS * torch.get_num_threads() if stacks.is_cpu else len(stacks)
     for part, tiles in zip(stacks.split(length), encoded.split(length), strict=True):
         if part.is_floating_point():
             part = part * 255
-        elif motion:
+        elif motion or background is not None:
             part = part.short()
-        tiles.copy_(fold_stacks(take_changes(part) if motion else part, side))
+        tiles.copy_(fold_stacks(subtract_what_stays(part, motion, background), side))
     return encoded
 
 

@@ -10,6 +10,7 @@ import torch
 
 from qarcade.accelerate.cards import MappedHostMemory, find_device, runs_triton
 from qarcade.accelerate.heap import retained_heap
+from qarcade.accelerate.helper import helping
 from qarcade.config import machine
 from qarcade.config.settings import Settings
 from qarcade.config.sizing import Division, divide_cores, fit_settings, most_samples_at_once
@@ -43,8 +44,8 @@ class Hardware:
     def fit(self, settings: Settings, timed: bool) -> Settings:
         return fit_settings(settings, self.gpu, timed)
 
-    def divide(self, settings: Settings, macs: int) -> Division:
-        return divide_cores(settings, macs, self.gpu, self.cores)
+    def divide(self, settings: Settings, macs: int, tasks: bool) -> Division:
+        return divide_cores(settings, macs, self.gpu, self.bf16, self.cores, tasks)
 
     @property
     def samples_at_once(self) -> int:
@@ -100,7 +101,7 @@ class Hardware:
             torch.set_rng_state(state)
 
     @contextmanager
-    def tuned(self, seed: int, threads: int | None = None) -> Iterator[None]:
+    def tuned(self, seed: int, threads: int | None = None, helper: bool = False) -> Iterator[None]:
         """PyTorch's global settings, as a run needs them."""
         with ExitStack() as stack:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -114,6 +115,8 @@ class Hardware:
                 torch.backends.cudnn.benchmark = True
             else:
                 stack.enter_context(retained_heap())
+            if helper:
+                stack.enter_context(helping())
             stack.enter_context(self.own_randomness(seed))
             try:
                 yield

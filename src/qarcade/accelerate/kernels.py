@@ -8,12 +8,11 @@ import triton.language as tl
 from torch import Tensor
 
 from qarcade.accelerate.engine import Slots, UpdateRule
-from qarcade.config.settings import ADAM_BETAS
+from qarcade.config.settings import ADAM_BETA1
 
 BLOCK = 1024
 RULES = ("adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")
-_BETA1, _BETA2 = (tl.constexpr(beta) for beta in ADAM_BETAS)
-_LOG_BETA1, _LOG_BETA2 = (tl.constexpr(math.log(beta)) for beta in ADAM_BETAS)
+_BETA1, _LOG_BETA1 = tl.constexpr(ADAM_BETA1), tl.constexpr(math.log(ADAM_BETA1))
 
 
 @triton.jit(do_not_specialize=["count_at"])  # type: ignore[untyped-decorator]
@@ -30,6 +29,8 @@ def _step(  # type: ignore[no-untyped-def]
     adam_epsilon,
     weight_decay,
     RULE: tl.constexpr,
+    BETA2: tl.constexpr,
+    LOG_BETA2: tl.constexpr,
     CLIP: tl.constexpr,
     ROUND: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -48,8 +49,8 @@ def _step(  # type: ignore[no-untyped-def]
     if RULE == "adam":
         count = tl.load(count_at)
         first = _BETA1 * first + (1 - _BETA1) * gradient
-        second = _BETA2 * second + (1 - _BETA2) * gradient * gradient
-        root = tl.sqrt(second / (1 - tl.exp(count * _LOG_BETA2))) + adam_epsilon
+        second = BETA2 * second + (1 - BETA2) * gradient * gradient
+        root = tl.sqrt(second / (1 - tl.exp(count * LOG_BETA2))) + adam_epsilon
         weights -= rate / (1 - tl.exp(count * _LOG_BETA1)) * first / root
     elif RULE == "rmsprop_deepmind":
         first = 0.95 * first + 0.05 * gradient
@@ -77,6 +78,7 @@ def optimizer_step(
     """One pass clips, updates, writes the bf16 copy and clears the gradient."""
     scalars = (rate, count, rate if clip is None else clip, len(rounded), float(rule.epsilon), float(rule.weight_decay))
     flags = {"RULE": rule.name, "CLIP": clip is not None, "ROUND": rounded.dtype == torch.bfloat16, "BLOCK": BLOCK}
+    flags |= {"BETA2": rule.beta2, "LOG_BETA2": math.log(rule.beta2)}
     _step[(triton.cdiv(len(rounded), BLOCK),)](*slots, rounded, *scalars, **flags)
 
 

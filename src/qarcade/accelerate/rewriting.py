@@ -1,6 +1,7 @@
 """The rewriting engine: a fast copy of a network of standard layers, with all its weights in one flat vector."""
 
 import copy
+from functools import partial
 from typing import Self, cast
 
 import torch
@@ -10,6 +11,7 @@ from qarcade.accelerate import folding, streams
 from qarcade.accelerate.direct import DirectLayer, make_direct
 from qarcade.accelerate.engine import Engine, Slots, Tensors, UpdateRule
 from qarcade.accelerate.hardware import Hardware
+from qarcade.accelerate.helper import Task, finish
 from qarcade.accelerate.products import CACHED_WEIGHTS
 from qarcade.networks import structure
 from qarcade.networks.q_network import Prediction, QNetwork
@@ -77,7 +79,7 @@ class RewritingEngine(Engine):
         return part.view(shape)
 
     def encode(self, stacks: Tensor) -> Tensor:
-        return folding.encode(stacks, self.network.motion, self._tile, self._dtype)
+        return folding.encode(stacks, self.network.motion, self.network.background, self._tile, self._dtype)
 
     def predict(self, encoded: Tensor, noise: bool = False) -> Prediction:
         network = self.network if torch.is_grad_enabled() else self._acting
@@ -90,7 +92,7 @@ class RewritingEngine(Engine):
         found = {name: gradient for name, gradient in zip(others, gradients, strict=False) if gradient is not None}
         if found:
             torch._foreach_copy_([self._view(self._gradient, name) for name in found], list(found.values()))
-        streams.join()
+        streams.join(self._gradient)
         if self._stem:
             self._stem.weight_slot.mul_(self._scales)
 
@@ -107,10 +109,18 @@ class RewritingEngine(Engine):
                 return kernels.optimizer_step(rule, slots, rate, count, clip, self._rounded)
         # A CPU makes all its passes over one piece while that is in the cache.
         length = len(self._weights) if self._hardware.gpu else CACHED_WEIGHTS * torch.get_num_threads()
-        for *pieces, rounded in zip(*(vector.split(length) for vector in (*slots, self._rounded)), strict=True):
+
+        def apply(rounded: Tensor, *pieces: Tensor) -> None:
             rule(piece := Slots(*pieces), rate, count, clip)
             rounded.copy_(piece.weights)
             piece.gradient.zero_()
+
+        finish(
+            [
+                Task(partial(apply, *each))
+                for each in zip(*(whole.split(length) for whole in (self._rounded, *slots)), strict=True)
+            ]
+        )
 
     def follow(self, other: Self, share: float = 1.0) -> None:
         self._rounded.copy_(self._weights.lerp_(other._weights, share))

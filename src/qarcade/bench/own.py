@@ -1,8 +1,8 @@
 """qarcade's own speeds: the emulators alone, one update, and whole recipes."""
 
 import tempfile
-from collections.abc import Callable
-from pathlib import Path
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -39,41 +39,36 @@ def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: floa
         return envs / seconds_per_call(one_round, hardware, seconds)
 
 
-def update_group(
-    network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool
-) -> tuple[Callable[[], None], int]:
-    """A function that makes updates as a run does, with sampling, targets and target copies; and how many."""
+def update_time(
+    network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool, seconds: float
+) -> float:
+    """Seconds for one update as a run makes it, with sampling, targets and target copies."""
     settings = hardware.fit(settings, timed=False).model_copy(update={"warmup_steps": 0})
-    replay = random_replay(settings, hardware, REPLAY_STEPS // settings.envs, actions)
     parts, macs = Parts(network, actions, settings), network.size(ATARI_OBSERVATION, actions).macs
-    group = group_size(parts, settings.envs // hardware.divide(settings, macs).pools, hardware)
-    learner = Learner(parts, replay, hardware, group, compiled, to_stderr)
-    steps = 0
-
-    def advance() -> None:
-        nonlocal steps
-        steps += group * settings.update_every
-        learner.catch_up(steps, progress=0.0)
-
-    return advance, group
+    division = hardware.divide(settings, macs, parts.splits_into_tasks and not compiled)
+    with hardware.tuned(0, division.threads, division.helper):
+        replay = random_replay(settings, hardware, REPLAY_STEPS // settings.envs, actions)
+        group = group_size(parts, settings.envs // division.pools, hardware)
+        learner, steps = (
+            Learner(parts, replay, hardware, group, compiled, to_stderr),
+            count(0, group * settings.update_every),
+        )
+        next(steps)
+        return seconds_per_call(lambda: learner.catch_up(next(steps), progress=0.0), hardware, seconds) / group
 
 
 def recipe_speed(name: str, game: str, hardware: Hardware, precision: str, seconds: float) -> Summary:
     """A real run of the recipe, with a short warm-up and a replay that fits any machine."""
-    settings = load_recipe(name).settings
+    brief = {"warmup_steps": 1000, "replay_size": min(load_recipe(name).settings.replay_size, 100_000)}
+    return timed_run(
+        game, hardware, seconds, recipe=name, precision=precision, diagnostics=False, final_eval=False, **brief
+    )
+
+
+def timed_run(game: str, hardware: Hardware, seconds: float, **options: Any) -> Summary:
     with tempfile.TemporaryDirectory() as folder:
-        run = train(
-            game,
-            recipe=name,
-            minutes=seconds / 60,
-            device=str(hardware.device),
-            out=Path(folder) / "run",
-            quiet=True,
-            warmup_steps=1000,
-            replay_size=min(settings.replay_size, 100_000),
-            precision=precision,
-            diagnostics=False,
-            final_eval=False,
-        )
-        assert run.summary
-        return run.summary
+        summary = train(
+            game, minutes=seconds / 60, device=str(hardware.device), out=folder, quiet=True, **options
+        ).summary
+    assert summary
+    return summary

@@ -3,19 +3,24 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import cast
 
 import torch
 
-from qarcade.accelerate import choose_hardware
+from qarcade.accelerate import Engine, choose_hardware
 from qarcade.bench import own
 from qarcade.bench.plain import plain_update
 from qarcade.bench.timing import seconds_per_call
+from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import load_recipe
 from qarcade.emulators.atari import Atari
+from qarcade.emulators.source import SCORING, independent_seeds
 from qarcade.errors import Say
 from qarcade.networks import Network
+from qarcade.scoring.evaluation import play_games
 
 CLASSIC = "mnih2015"
+GAMES = 30
 
 
 class Suite:
@@ -39,9 +44,8 @@ class Suite:
         self._say(f"{'Network':14}{'qarcade':>10}{'plain':>10}{'ratio':>7}")
         for network in networks:
             torch.compiler.reset()  # or the compiler's limit on variants of one function is reached
+            ours = own.update_time(network, self._classic, actions, hardware, compiled, self._seconds / 4)
             with hardware.tuned(seed=0):
-                advance, group = own.update_group(network, self._classic, actions, hardware, compiled)
-                ours = seconds_per_call(advance, hardware, self._seconds / 4) / group
                 update = plain_update(network, self._classic, actions, hardware)
                 theirs = seconds_per_call(update, hardware, self._seconds / 4)
             self._say(f"{network.name:14}{ours * 1e6:10,.0f}{theirs * 1e6:10,.0f}{theirs / ours:7.1f}")
@@ -63,8 +67,7 @@ class Suite:
             self._say("On a GPU, waiting for queued updates shows as acting.")
 
     def peer(self) -> None:
-        if find_spec("stable_baselines3") is None:
-            self._say('\nTo compare with Stable-Baselines3, install the extra: pip install ".[bench]"')
+        if not self._has_peer():
             return
         from qarcade.bench.peer import peer_speed
 
@@ -87,3 +90,23 @@ class Suite:
             where = "their own processes" if processes else "one process"
             self._say(f"{envs:3} emulators in {where:20}{speeds[-1]:8,.0f} steps/s")
         self._say(f"qarcade runs {self._speeds[CLASSIC] / max(speeds):.1f} times as fast as the best of these.")
+
+    def score(self, minutes: float) -> None:
+        hardware, game = self._hardware, self._source.name
+        self._say(f"\nAfter {minutes:g} min of training with seed 0: {GAMES} games under the nature protocol")
+        summary = own.timed_run(game, hardware, 60 * minutes, precision=self._classic.precision, eval_episodes=GAMES)
+        self._say(f"{'qarcade, its default recipe':30}{summary.score or 0:8,.1f} after {summary.steps:,} steps")
+        if self._has_peer():
+            from qarcade.bench.peer import PeerPolicy
+
+            with hardware.tuned(seed=0):
+                policy, seeds = PeerPolicy(game, hardware, 60 * minutes), independent_seeds(GAMES, SCORING, 0)
+                result = play_games(
+                    cast(Engine, policy), hardware, self._source, PROTOCOLS["nature"], seeds, lambda _: None
+                )
+            self._say(f"{'Stable-Baselines3, PPO':30}{result.mean:8,.1f} after {policy.steps:,} steps")
+
+    def _has_peer(self) -> bool:
+        if not (found := find_spec("stable_baselines3") is not None):
+            self._say('\nTo compare with Stable-Baselines3, install the extra: pip install ".[bench]"')
+        return found

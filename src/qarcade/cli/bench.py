@@ -7,7 +7,7 @@ import typer
 from qarcade.cli.options import Device
 from qarcade.errors import QarcadeError, unknown_name
 
-PARTS = ("emulators", "updates", "recipes", "peer")
+PARTS = ("emulators", "updates", "recipes", "peer", "score")
 
 
 def bench(
@@ -18,11 +18,12 @@ def bench(
     ] = None,
     game: Annotated[str, typer.Option(help="The game to play.")] = "breakout",
     seconds: Annotated[float, typer.Option(help="Length of each timed run.")] = 10.0,
+    minutes: Annotated[float, typer.Option(help="Training time for the score.")] = 1.0,
     precision: Annotated[str, typer.Option(help="auto, bf16 or fp32.")] = "auto",
     compiled: Annotated[bool, typer.Option("--compile", help="Time updates with torch.compile.")] = False,
     device: Device = None,
 ) -> None:
-    """Measure this machine: emulators, updates, recipes, and Stable-Baselines3 beside them."""
+    """Measure this machine: emulators, updates, recipes, a timed score, and Stable-Baselines3 beside them."""
     from qarcade.config.recipe import load_recipe, recipe_names
     from qarcade.emulators.games import resolve_game
     from qarcade.networks import network_names, resolve_network
@@ -32,6 +33,8 @@ def bench(
         raise QarcadeError(unknown_name("part", part, PARTS))
     if not 1 <= seconds <= 3600:
         raise QarcadeError(f"seconds = {seconds}: should be from 1 to 3600.")
+    if not 0 < minutes <= 1440:
+        raise QarcadeError(f"minutes = {minutes}: should be above 0, and at most 1440.")
     networks = [resolve_network(name) for name in net or network_names()]
     recipes = recipe or recipe_names()
     for name in recipes:
@@ -48,3 +51,5 @@ def bench(
         suite.recipes(recipes)
     if "peer" in parts:
         suite.peer()
+    if "score" in parts:
+        suite.score(minutes)

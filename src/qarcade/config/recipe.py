@@ -109,13 +109,15 @@ def load_recipe(name: str | Path, base: Path | None = None, _depth: int = 0) -> 
         net, net_base = parent.net, parent.net_base
     if "net" in text:
         net, net_base = text["net"], file.path.parent
-    for table, more in (((), {}), (("gymnasium",), gymnasium)):
-        try:
-            make_settings(values | more)
-        except SettingError as error:
-            if not table or error.key:  # two settings that clash there may yet be overridden
-                raise file.error(str(error), *table, error.key) from None
-    settings = make_settings(values)
+    try:
+        settings = make_settings(values)
+    except SettingError as error:
+        raise file.error(str(error), error.key) from None
+    try:
+        gymnasium = make_settings(values | gymnasium).model_dump(include=set(gymnasium))
+    except SettingError as error:
+        if error.key:  # two settings that only clash there may yet be overridden
+            raise file.error(str(error), "gymnasium", error.key) from None
     return Recipe(file.path.stem, text.get("description", ""), net, net_base, settings, file.path, gymnasium, chosen)
 
 

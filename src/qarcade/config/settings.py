@@ -17,7 +17,7 @@ FRAME_SKIP = 4  # emulator frames in one step
 FRAME_SIDE = 84
 ATARI_OBSERVATION = (STACK, FRAME_SIDE, FRAME_SIDE)
 RECORD_BYTES = FRAME_SIDE**2 + 4 * 4  # one step in replay: a frame and four numbers
-ADAM_BETAS = (0.9, 0.999)
+ADAM_BETA1 = 0.9
 MAX_ENVS = 4096
 MAX_EPISODES = 10_000
 
@@ -122,6 +122,8 @@ class Settings(BaseModel):
 
     motion_gain: float = Field(default=0.0, ge=0, le=1000)
     """Show the network the newest frame, and the three changes before it times this. 0 shows the four frames."""
+    centre_gain: float = Field(default=0.0, ge=0, le=1000)
+    """Show each frame less the mean frame of the warm-up, times this. 0 shows it as it is."""
     dueling: bool = False
     """Separate value and advantage streams in the head."""
     noisy: bool = False
@@ -147,6 +149,8 @@ class Settings(BaseModel):
     """Step size. 0 leaves the network untrained, as a control."""
     final_rate_share: Share = 1.0
     """The step size falls linearly to this share of itself over the second half of the run."""
+    adam_beta2: float = Field(default=0.999, gt=0, lt=1)
+    """Decay of Adam's mean squared gradient. That of its mean gradient is 0.9."""
     adam_epsilon: float = Field(default=1.5e-4, gt=0)
     """Added to the root in Adam's denominator."""
     weight_decay: float = Field(default=0.0, ge=0)

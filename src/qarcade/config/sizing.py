@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from qarcade.networks import Size
 
 STACK_BYTES = math.prod(ATARI_OBSERVATION)
-EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network in the time of one emulator step
+EMULATOR_STEP_MACS = 25_000_000  # what a core does of a network, in bf16, in the time of one emulator step
 
 
 def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings:
@@ -65,15 +65,22 @@ class Division:
     """The cores that the emulators may use."""
     pinned: bool = False
     """Left to the scheduler, workers queue for each other's cores, and a quarter of the machine idles."""
+    helper: bool = False
+    """A second thread takes whole tasks, with as many of PyTorch's threads as the first."""
 
 
-def divide_cores(settings: Settings, macs: int, gpu: bool, cores: int) -> Division:
+def divide_cores(settings: Settings, macs: int, gpu: bool, bf16: bool, cores: int, tasks: bool) -> Division:
+    """`tasks` says whether an update can be split between two threads."""
     can_take_turns = settings.envs % 2 == 0
     if gpu:
         if can_take_turns and machine.can_pin(cores):
             return Division(2, threads=1, workers=cores - 1, pinned=True)
         return Division(2 if can_take_turns else 1, threads=1, workers=cores)
-    emulator_cores = min(cores - 1, round(cores * EMULATOR_STEP_MACS / step_work(settings, macs)))
+    emulators_share = EMULATOR_STEP_MACS / step_work(settings, macs if bf16 else 2 * macs)
+    emulator_cores = min(cores - 1, round(cores * emulators_share))
+    if tasks and cores * (1 - emulators_share) > 1:
+        threads = max(1, (cores - emulator_cores) // 2)
+        return Division(2 if can_take_turns else 1, threads, workers=cores, helper=True)
     if emulator_cores and can_take_turns:
         return Division(2, threads=cores - emulator_cores, workers=cores)
     return Division(1, threads=cores, workers=cores)  # the emulators earn no core, so each side has all in turn

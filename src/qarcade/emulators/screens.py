@@ -58,15 +58,21 @@ def _colours_last(picture: NDArray[Any]) -> NDArray[Any]:
 def to_frame(grey: NDArray[Any], crop: bool = False) -> NDArray[np.uint8]:
     """From grey levels, (..., height, width)."""
     height, width = grey.shape[-2:]
-    rows = _area_weights(height, UNCROPPED_HEIGHT)[CROP_ROWS] if crop else _area_weights(height, FRAME_SIDE)
-    frame: NDArray[np.uint8] = np.rint(rows @ grey @ _area_weights(width, FRAME_SIDE).T).astype(np.uint8)
-    return frame
+    rows = _average(grey, height, UNCROPPED_HEIGHT)[..., CROP_ROWS, :] if crop else _average(grey, height, FRAME_SIDE)
+    return np.rint(_average(rows.swapaxes(-1, -2), width, FRAME_SIDE).swapaxes(-1, -2)).astype(np.uint8, order="C")
+
+
+def _average(picture: NDArray[Any], source: int, target: int) -> Levels:
+    """Over rows. Not as a matrix product, for which NumPy's threads would spin on every core."""
+    rows, shares = _overlaps(source, target)
+    averaged: Levels = np.einsum("...rtc,rt->...rc", picture.astype(np.float32, order="C").take(rows, -2), shares)
+    return averaged
 
 
 @cache
-def _area_weights(source: int, target: int) -> NDArray[np.float32]:
-    """How much of each source pixel falls in each target pixel."""
+def _overlaps(source: int, target: int) -> tuple[NDArray[np.intp], Levels]:
+    """The source rows that each target row touches, and the share of each."""
     edges = np.linspace(0, source, target + 1)[:, None]
-    pixels = np.arange(source)
-    overlap = np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels)
-    return np.asarray(overlap.clip(min=0) * target / source, np.float32)
+    rows = edges[:-1].astype(np.intp) + np.arange(-(-source // target) + 1)
+    overlap = np.minimum(edges[1:], rows + 1) - np.maximum(edges[:-1], rows)
+    return rows.clip(max=source - 1), np.asarray(overlap.clip(min=0) * target / source, np.float32)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from qarcade.accelerate import Captured, Engine, Hardware
+from qarcade.accelerate.helper import Task, has_helper
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.errors import QarcadeError, Say
 from qarcade.learning import schedules
@@ -44,7 +45,9 @@ class Learner:
         self.optimizer, self._objective = parts.optimizer(online), online.network.objective
         self._networks = Networks(partial(online.predict, noise=True), self._frozen_target, online.network)
         # The target network stands still between copies, so one pass can serve a whole group.
-        self._shared_targets = online.batch_blind and self.target is not online and not self.settings.double
+        self._shared_targets = (
+            online.batch_blind and self.target is not online and not (self.settings.double or has_helper())
+        )
         self._rate, self._beta = (torch.ones((), device=hardware.device) for _ in range(2))
         self._totals = torch.zeros(len(STATISTICS) + 1, device=hardware.device)
         self._targets, self._losses = online.fuse(self._objective.targets), online.fuse(self._predict_and_lose)
@@ -77,6 +80,10 @@ class Learner:
         settings = self.settings
         due = schedules.updates_due(settings, steps)
         if self.updates < due:
+            if settings.centre_gain and not self.updates:
+                background = self._replay.ring.mean_frame()
+                for engine in self._engines().values():
+                    engine.network.get_buffer("background").copy_(background)
             self._rate.fill_(schedules.learning_rate(settings, progress))
             if settings.priority_exponent:
                 self._beta.fill_(schedules.priority_beta(settings, progress))
@@ -103,24 +110,37 @@ class Learner:
     def _update_group(self, count: int) -> None:
         size = self.settings.batch_size
         samples = self._prepare(self._replay.sample(self._group * size, self._beta))
-        shared_targets = self._targets(samples, self._networks) if self._shared_targets else None
+        shared_targets = self._targets_of(samples) if self._shared_targets else None
         for index in range(count):
             batch = samples.part(rows := slice(index * size, (index + 1) * size))
-            targets = self._targets(batch, self._networks) if shared_targets is None else shared_targets[rows]
+            targets: Tensor | Task[Tensor]
+            if shared_targets is not None:
+                targets = shared_targets[rows]
+            else:  # a helper finds them while this thread predicts
+                targets = Task(partial(self._targets_of, batch)) if has_helper() else self._targets_of(batch)
             self._update(batch, targets, logged=index == count - 1)  # one of each group is plenty for a curve
+
+    def _targets_of(self, batch: Batch) -> Tensor:
+        if self.online.batch_blind:
+            batch = batch._replace(next_states=self.online.encode(batch.next_states))
+        targets: Tensor = self._targets(batch, self._networks)
+        return targets
 
     def _prepare(self, batch: Batch) -> Batch:
         settings = self.settings
         states, next_states = (
-            self.online.encode(self._parts.augment(each)) for each in (batch.states, batch.next_states)
+            self.online.encode(self._parts.augment(batch.states)),
+            self._parts.augment(batch.next_states),
         )
+        if not self.online.batch_blind:  # the user's loss may want them too
+            next_states = self.online.encode(next_states)
         scale = settings.loss_scale / (settings.batch_size if settings.loss_reduction == "mean" else 1)
         returns = batch.returns / self.online.network.unit if settings.adapts_unit else batch.returns
         return batch._replace(states=states, next_states=next_states, returns=returns, weights=batch.weights * scale)
 
-    def _update(self, batch: Batch, targets: Tensor, logged: bool) -> None:
+    def _update(self, batch: Batch, targets: Tensor | Task[Tensor], logged: bool) -> None:
         with torch.enable_grad():
-            losses, prediction = self._losses(batch, targets)
+            losses, prediction, found = self._losses(batch, targets)
         self.online.backward(losses, batch.weights)
         longest, clip = self.settings.max_grad_norm, None
         if logged or longest:
@@ -130,18 +150,19 @@ class Learner:
             mean_q = taken(prediction.q, batch.actions).mean() * self.online.network.unit
             self._totals += torch.stack([losses @ batch.weights, mean_q, norm, torch.ones_like(norm)])
         if self._replay.priorities:
-            priorities = self._objective.priority(losses, prediction, targets, batch) * (batch.weights > 0)
+            priorities = self._objective.priority(losses, prediction, found, batch) * (batch.weights > 0)
             self._replay.priorities.update(batch.positions, priorities**self.settings.priority_exponent)
         self.optimizer.step(self._rate, clip)
 
-    def _predict_and_lose(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Prediction]:
+    def _predict_and_lose(self, batch: Batch, targets: Tensor | Task[Tensor]) -> tuple[Tensor, Prediction, Tensor]:
         prediction = self._networks.online(batch.states)
+        targets = targets.result() if isinstance(targets, Task) else targets
         losses = self._objective.loss(prediction, targets, batch, self._networks)
         if getattr(losses, "shape", None) != batch.actions.shape:
             raise QarcadeError(
                 "loss should return one number for each sample. Leave out mean() and sum() over the batch."
             )
-        return losses, prediction
+        return losses, prediction, targets
 
     def rehearse(self) -> None:
         """Compile, load and tune kernels on blanks, changing nothing, so that no update stalls the loop."""
@@ -153,7 +174,7 @@ class Learner:
                 Batch(zeros.long(), stacks, zeros.long(), zeros.clone(), zeros.clone(), stacks, zeros)
             )
             batch = samples.part(slice(size))
-            targets = self._targets(samples if self._shared_targets else batch, self._networks)
+            targets = self._targets_of(samples if self._shared_targets else batch)
             with torch.enable_grad():
                 losses = self._losses(batch, targets[:size])[0]
             self.online.backward(losses, batch.weights)

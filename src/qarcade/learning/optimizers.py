@@ -11,7 +11,7 @@ from torch import Tensor
 from qarcade.accelerate.engine import Engine, Slots, Tensors
 from qarcade.accelerate.products import add_product
 from qarcade.config.code import Factory
-from qarcade.config.settings import ADAM_BETAS, Settings
+from qarcade.config.settings import ADAM_BETA1, Settings
 
 
 class Optimizer(Protocol):
@@ -31,6 +31,7 @@ class Rule:
     name: str
     epsilon: float
     weight_decay: float = 0.0
+    beta2: float = 0.999
 
     def __call__(self, slots: Slots, rate: Tensor, count: Tensor, clip: Tensor | None) -> None:
         """Apply update number `count`, from 1."""
@@ -40,8 +41,9 @@ class Rule:
             slots.weights.mul_(1 - rate * self.weight_decay)
         getattr(self, self.name)(slots, rate, count)
 
-    def adam(self, slots: Slots, rate: Tensor, count: Tensor, betas: tuple[float, float] = ADAM_BETAS) -> None:
+    def adam(self, slots: Slots, rate: Tensor, count: Tensor, betas: tuple[float, float] | None = None) -> None:
         """Kingma and Ba 2015. The operator is called directly, as torch.optim takes a second to import."""
+        betas = betas or (ADAM_BETA1, self.beta2)
         fixed: dict[str, Any] = {"eps": self.epsilon, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
         weights, gradient, first, second = ([tensor] for tensor in slots)
         torch._fused_adam_(
@@ -68,7 +70,10 @@ class BuiltinOptimizer:
     """As in torch.optim, a weight that the loss did not reach is left alone, and counts its own updates."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
-        self._engine, self._rule = engine, Rule(settings.optimizer, settings.adam_epsilon, settings.weight_decay)
+        self._engine, self._rule = (
+            engine,
+            Rule(settings.optimizer, settings.adam_epsilon, settings.weight_decay, settings.adam_beta2),
+        )
         start, parameters = float(settings.optimizer == "rmsprop_tensorflow"), engine.parameters.items()
         self._first = {name: weights.new_zeros(weights.shape) for name, weights in parameters}
         self._second = {name: weights.new_full(weights.shape, start) for name, weights in parameters}

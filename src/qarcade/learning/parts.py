@@ -16,6 +16,7 @@ from qarcade.learning.objectives import OBJECTIVES, Objective
 from qarcade.learning.optimizers import BuiltinOptimizer, Optimizer, OwnOptimizer
 from qarcade.networks import Network
 from qarcade.networks.initialise import initialise
+from qarcade.networks.network import walk
 from qarcade.networks.q_network import QNetwork
 from qarcade.networks.structure import is_standard
 
@@ -38,6 +39,17 @@ class Parts:
     def rewritable(self) -> bool:
         """The user's loss or optimizer may do anything with the layers, so it gets them as they are."""
         return self.settings.rewrite and self.network.standard and self.own.keys() <= {"augmentation"}
+
+    @property
+    def splits_into_tasks(self) -> bool:
+        """Whether targets can be found beside the prediction: they draw no noise, and read nothing that it changes."""
+        settings = self.settings
+        if not self.rewritable or settings.noisy or settings.loss == "implicit_quantile" or settings.compile == "true":
+            return False
+        stages = walk(self.network.stages(ATARI_OBSERVATION))
+        return bool(settings.target_every and not settings.double) or not any(
+            "batch" in each.kind.lower() for each in stages
+        )
 
     def engine(self, model: QNetwork, hardware: Hardware, compiled: bool = False) -> Engine:
         return (RewritingEngine if self.rewritable and is_standard(model.body) else Engine)(model, hardware, compiled)

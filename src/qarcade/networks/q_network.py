@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from qarcade.config.settings import STACK, Settings
+from qarcade.config.settings import ATARI_OBSERVATION, STACK, Settings
 from qarcade.networks.initialise import initialise
 
 if TYPE_CHECKING:
@@ -63,10 +63,12 @@ def _apply(layer: nn.Module, inputs: Tensor, noise: bool) -> Tensor:
     return outputs
 
 
-def take_changes(stacks: Tensor) -> Tensor:
-    """In place: each frame but the newest becomes itself less the next one."""
-    for frame in range(STACK - 1):
+def subtract_what_stays(stacks: Tensor, motion: bool, background: Tensor | None) -> Tensor:
+    """In place. With `motion`, each frame but the newest loses the next one. The others lose the background."""
+    for frame in range(STACK - 1 if motion else 0):
         stacks[:, frame] -= stacks[:, frame + 1]
+    if background is not None:
+        stacks[:, -1 if motion else slice(None)] -= background
     return stacks
 
 
@@ -83,6 +85,8 @@ class QNetwork(nn.Module):
     """Maps floats in [0, 1], shaped (N, 4, 84, 84), to Q-values (N, actions)."""
 
     gains: Tensor
+    background: Tensor | None
+    """In whole grey levels, so that it cancels exactly in bf16."""
     unit: Tensor
     """The reward that counts as 1. Predictions are in this unit, and the Q-values that users see are not."""
 
@@ -93,7 +97,10 @@ class QNetwork(nn.Module):
         self.value = Stream(features, objective.outputs, settings) if settings.dueling else None
         # Motion loses nothing. But what moves is a few pixels, whose gradient the still background otherwise drowns.
         self.motion = settings.motion_gain > 0
-        gains = [-settings.motion_gain or 1.0] * (STACK - 1) + [1.0]
+        still_gain = settings.centre_gain or 1.0
+        gains = [-settings.motion_gain or still_gain] * (STACK - 1) + [still_gain]
+        blank = torch.zeros(ATARI_OBSERVATION[1:], dtype=torch.uint8)
+        self.register_buffer("background", blank if settings.centre_gain else None)
         self.register_buffer("gains", torch.tensor(gains).view(STACK, 1, 1), persistent=False)
         self.register_buffer("unit", torch.ones(()), persistent=settings.adapts_unit)
 
@@ -103,7 +110,10 @@ class QNetwork(nn.Module):
     def view(self, observations: Tensor) -> Tensor:
         """The body's input: a contiguous tensor of its own, which it may change."""
         frames = observations.clone(memory_format=torch.contiguous_format)
-        return take_changes(frames).mul_(self.gains) if self.motion else frames
+        if not self.motion and self.background is None:
+            return frames
+        background = None if self.background is None else self.background / 255
+        return subtract_what_stays(frames, self.motion, background).mul_(self.gains)
 
     def predict(self, features: Tensor, noise: bool) -> Prediction:
         outputs = self.objective.read(features, lambda inputs: self._head(inputs, noise), noise)

@@ -91,7 +91,7 @@ class Panel:
         if not values or not self.levels:
             return self.levels
         floor = min(*values, *self.levels.values())
-        ceiling = floor + 3 * (max(values) - floor)
+        ceiling = max(floor + 3 * (max(values) - floor), min(self.levels.values()))
         return {label: level for label, level in self.levels.items() if level <= ceiling}
 
 

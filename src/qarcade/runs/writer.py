@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,29 @@ def new_folder(parent: Path, name: str) -> Path:
             number += 1
         else:
             return folder
+
+
+@contextmanager
+def claimed(folder: Path, config: RunConfig, fresh: bool) -> Iterator[None]:
+    """A locked folder for a new run. If that is refused before it logs anything, no trace of it is left."""
+    made = [folder] if fresh else [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with locked(folder):
+            refuse_to_overwrite(folder)
+            write_config(folder, config)
+            try:
+                yield
+            except QarcadeError:
+                if {path.name for path in folder.iterdir()} <= {names.CONFIG, names.LOCK}:
+                    (folder / names.CONFIG).unlink()
+                raise
+    finally:
+        if {path.name for path in folder.iterdir()} <= {names.LOCK} and made:
+            with suppress(OSError):
+                (folder / names.LOCK).unlink(missing_ok=True)
+                for path in made:
+                    path.rmdir()
 
 
 def write_config(folder: Path, config: RunConfig) -> None:

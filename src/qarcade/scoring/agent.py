@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from qarcade.accelerate import Engine, Hardware, find_device
 from qarcade.accelerate.hardware import default_fp32
-from qarcade.config.code import Factory, reopen_part
+from qarcade.config.code import Code, Factory, reopen_part
 from qarcade.config.settings import STACK
 from qarcade.emulators.screens import Lens, to_frame
 from qarcade.errors import QarcadeError
@@ -120,15 +120,14 @@ def load(
     misfit = QarcadeError(f"{path} does not fit the network that config.json describes.")
     if described.size(config.observation_shape, 1).parameters > sum(map(torch.numel, weights.values())):
         raise misfit  # before building it, as an edited description could be of any size
-    settings, own, stored = config.settings, {}, config.parts.get("loss")
-    if stored and loss is None and stored.get("reads_as") in OBJECTIVES:
-        settings = settings.model_copy(update={"loss": stored["reads_as"]})
-    elif stored or settings.loss not in OBJECTIVES:
-        own = {"loss": reopen_part("loss", stored or {}, loss)}
-    parts = Parts(described, len(config.actions), settings, own)
+    own, stored = {}, config.parts.get("loss", {})
+    stand_in = OBJECTIVES.get(str(stored.get("reads_as"))) if loss is None else None
+    if config.settings.loss not in OBJECTIVES:
+        own = {"loss": Code(stand_in) if stand_in else reopen_part("loss", stored, loss)}
+    parts = Parts(described, len(config.actions), config.settings, own)
     with torch.random.fork_rng([]), default_fp32():
         network = parts.model()
-    if stored and not own:  # the layers of an auxiliary loss play no part in acting
+    if stand_in:  # the layers of an auxiliary loss play no part in acting
         kept = network.state_dict().keys()
         weights = {name: part for name, part in weights.items() if name in kept or not name.startswith("objective.")}
     try:

@@ -38,7 +38,7 @@ def run_plan(
     config, settings, hardware, say = plan.config, plan.config.settings, plan.hardware, display.say
     counters = checkpoint.counters if checkpoint else Counters()
     seeds = independent_seeds(settings.envs, TRAINING, config.seed, counters.steps)
-    division = hardware.divide(settings, config.macs)
+    division = hardware.divide(settings, config.macs, plan.parts.splits_into_tasks)
     rules = Rules(settings.sticky_actions, settings.noop_max, settings.max_frames)
     with ExitStack() as stack:
         writer = stack.enter_context(closing(RunWriter(folder, config, counters)))
@@ -48,7 +48,7 @@ def run_plan(
             probe.result()  # the user's environment may be the only one, and need not be thread-safe
         pool_seeds = [seeds[index :: division.pools] for index in range(division.pools)]
         pools = stack.enter_context(plan.source.open(rules, pool_seeds, division.workers, pinned=division.pinned))
-        stack.enter_context(hardware.tuned(config.seed, division.threads))
+        stack.enter_context(hardware.tuned(config.seed, division.threads, division.helper))
 
         capacity = replay_capacity(settings, timed=config.minutes is not None)
         replay = Replay(settings, hardware.allocate((capacity, RECORD_BYTES), plan.replay_in_host_memory))

@@ -41,3 +41,10 @@ class Ring:
         frames = positions[:, None] - self.envs * torch.minimum(self._steps_back, ages[:, None])
         words = self._frames.index_select(0, frames.flatten() % self.capacity)
         return words.view(torch.uint8).view(-1, STACK, FRAME_SIDE, FRAME_SIDE)
+
+    def mean_frame(self, most: int = 2048) -> Tensor:
+        """Of frames spread evenly over all that is stored. This waits for the device."""
+        stored = min(int(self.written), self.capacity)
+        slots = torch.linspace(0, stored - 1, min(stored, most), device=self.device).long()
+        frames = self._frames[slots].view(torch.uint8)
+        return frames.mean(0, dtype=torch.float32).round().byte().view(FRAME_SIDE, FRAME_SIDE)

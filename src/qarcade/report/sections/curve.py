@@ -31,6 +31,6 @@ def learning_curve(logbook: Logbook) -> Figure:
     ]
     if len(curves["score"].values) < 2 and len(curves["reward_per_step"].values):
         rewards = [Series("training games", color(0), thinned(curves["reward_per_step"]))]
-        subtitle = "The run was too short for every emulator to finish a game"
+        subtitle = "The run had too few whole games for a training score"
         panels.append(Panel(title="Reward per step", subtitle=subtitle, axis_label="Reward", series=rewards))
     return Figure("Learning curve", TRAINING_SCORE, panels)
