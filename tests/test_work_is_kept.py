@@ -114,6 +114,14 @@ def test_a_callbacks_error_saves_the_run_and_stays_what_it_is(tmp_path):
     assert qarcade.load(tmp_path / "run", net=tiny_net).steps > 900
 
 
+def test_a_loss_that_is_not_finite_does_not_replace_the_last_good_checkpoint(tmp_path, monkeypatch):
+    tiny_run(tmp_path)
+    monkeypatch.setattr("qarcade.learning.learner.Learner.take_statistics", lambda _: {"loss": float("inf")})
+    with pytest.raises(QarcadeError, match="stopped being finite"):
+        qarcade.resume(tmp_path, steps=400, **AGAIN)
+    assert qarcade.load(tmp_path, net=tiny_net).steps == 256
+
+
 def test_a_full_disk_leaves_the_old_report(tmp_path, monkeypatch):
     page = write_report(write_run(tmp_path / "run"), clips=False)
     before = page.read_bytes()

@@ -23,6 +23,10 @@ STATISTICS = ("loss", "mean_q", "grad_norm")
 TIDY_PERIOD = 256  # updates; too few for a moment to decay from the threshold to a denormal
 
 
+class NotFiniteError(QarcadeError):
+    """The state is past saving."""
+
+
 def group_size(parts: Parts, steps_per_turn: int, hardware: Hardware) -> int:
     """How many updates share one pass of sampling and, where that changes nothing, of targets.
 
@@ -128,10 +132,8 @@ class Learner:
 
     def _prepare(self, batch: Batch) -> Batch:
         settings = self.settings
-        states, next_states = (
-            self.online.encode(self._parts.augment(batch.states)),
-            self._parts.augment(batch.next_states),
-        )
+        states = self.online.encode(self._parts.augment(batch.states))
+        next_states = self._parts.augment(batch.next_states)
         if not self.online.batch_blind:  # the user's loss may want them too
             next_states = self.online.encode(next_states)
         scale = settings.loss_scale / (settings.batch_size if settings.loss_reduction == "mean" else 1)
@@ -187,19 +189,16 @@ class Learner:
         return {name: total / count if count else None for name, total in zip(STATISTICS, totals, strict=True)}
 
     def refuse_non_finite(self, steps: int, *values: object) -> None:
-        numbers = (value for value in values if isinstance(value, float))
-        if not (
-            all(map(math.isfinite, numbers)) and all(part.isfinite().all() for part in self.online.parameters.values())
-        ):
-            raise QarcadeError(
+        finite = all(math.isfinite(value) for value in values if isinstance(value, float))
+        if not finite or not all(weights.isfinite().all() for weights in self.online.parameters.values()):
+            raise NotFiniteError(
                 f"The loss or the weights stopped being finite by step {steps:,}. Any earlier "
                 "checkpoint is kept. Try a lower learning_rate, or set max_grad_norm."
             )
 
     def _engines(self) -> dict[str, Engine]:
-        return {"target": self.target, "online": self.online} | (
-            {"average": self.player} if self.settings.average_steps else {}
-        )
+        average = {"average": self.player} if self.settings.average_steps else {}
+        return {"target": self.target, "online": self.online} | average
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         return {name: engine.state() for name, engine in self._engines().items()} | self.optimizer.state()

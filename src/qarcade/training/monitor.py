@@ -156,6 +156,7 @@ class Monitor:
     def _report_progress(self) -> None:
         self._reported, speed = time.monotonic(), self._clock.recent_speed()
         self._rewards.append(self._mark())
+        reward, steps, _ = (now - then for now, then in zip(self._rewards[-1], self._rewards[0], strict=True))
         progress = Progress(
             game=self._plan.config.game,
             steps=self._counters.steps,
@@ -163,8 +164,7 @@ class Monitor:
             share_done=self._clock.share_done(),
             score=self._tally.latest.score,
             games=self._tally.latest.games,
-            reward_per_step=(self._tally.reward - self._rewards[0][0])
-            / max(1, self._counters.steps - self._rewards[0][1]),
+            reward_per_step=reward / max(1, steps),
             epsilon=schedules.epsilon(self._settings, self._counters.steps),
             steps_per_second=speed,
             seconds=self._clock.seconds(),

@@ -13,7 +13,7 @@ from qarcade.config.sizing import replay_capacity
 from qarcade.emulators.source import EXPLORATION, TRAINING, Rules, independent_seeds
 from qarcade.errors import QarcadeError
 from qarcade.learning.actor import Actor
-from qarcade.learning.learner import Learner, group_size
+from qarcade.learning.learner import Learner, NotFiniteError, group_size
 from qarcade.learning.replay import Replay
 from qarcade.runs.checkpoint import Checkpoint, Counters
 from qarcade.runs.writer import RunWriter, write_summary
@@ -85,12 +85,14 @@ def run_plan(
         except Exception as error:
             cause = str(error) if isinstance(error, QarcadeError | OSError) else f"{type(error).__name__}: {error}"
             summary = monitor.summary(finished=False, error=cause)
-            try:
-                keeper.save(summary)
-            except Exception:  # the weights, the disk or the device may be the cause
+            saved = False
+            if not isinstance(error, NotFiniteError):
+                with suppress(Exception):  # the disk or the device may be the cause
+                    keeper.save(summary)
+                    saved = True
+            if not saved:
                 with suppress(OSError):
                     write_summary(folder, summary)
-                raise error from error.__cause__
-            if isinstance(error, QarcadeError):
+            elif isinstance(error, QarcadeError):
                 raise QarcadeError(f"{error} The run is saved at step {counters.steps:,}.") from error.__cause__
             raise
