@@ -16,6 +16,7 @@ from qarcade.emulators.colour import ColourGame
 from qarcade.emulators.gym import GymSource
 from qarcade.emulators.screens import to_frame
 from qarcade.learning.objectives import Histogram
+from qarcade.training.loop import Trainer
 
 LEARNING = dict(steps=1600, batch_size=32, envs=4, epsilon_steps=800, final_eval=True)
 
@@ -51,16 +52,41 @@ def test_the_best_policy_is_learned_whatever_the_rewards(tmp_path, recipe, rewar
     assert run.summary.steps == 1600
 
 
+def test_a_return_ends_before_exploration_and_is_whole_otherwise(tmp_path, monkeypatch):
+    class Endless(Corridor):
+        def step(self, action):
+            return self.picture(0), 1.0, False, False, {}
+
+    trainers, original = [], Trainer.run
+    monkeypatch.setattr(Trainer, "run", lambda self: (trainers.append(self), original(self)))
+    options = dict(envs=1, steps=400, epsilon_steps=100, epsilon_end=0.3, learning_rate=0, centre_gain=0, discount=1)
+    agent = qarcade.load(tiny_run(tmp_path, Endless, **options), net=tiny_net)
+    batch = trainers[0].keeper.replay.transitions(torch.arange(390))
+    greedy = (batch.actions == agent.act_on_screen(Corridor.picture(0))).tolist()
+    assert batch.returns[:90].tolist() == [1] * 90
+    assert batch.returns[100:380].tolist() == [
+        1 + [*greedy[at + 1 : at + 5], False].index(False) for at in range(100, 380)
+    ]
+
+
 def test_values_far_past_ten_are_learned_and_saved_in_their_own_unit(tmp_path):
     class Endless(Corridor):
         def step(self, action):
             return self.picture(0), 7.0, False, False, {}
 
     run = tiny_run(
-        tmp_path, Endless, discount=0.97, n_step=5, target_every=8, munchausen=0, steps=3000, diagnostics=True
+        tmp_path,
+        Endless,
+        discount=0.97,
+        n_step=5,
+        target_every=8,
+        munchausen=0,
+        epsilon_steps=0,
+        steps=3000,
+        diagnostics=True,
     )
     agent = qarcade.load(run, net=tiny_net)
-    assert agent.q_values(agent.observe(Corridor.picture(0))) == pytest.approx(7 / 0.03, rel=0.1)
+    assert agent.q_values(agent.observe(Corridor.picture(0))).max() == pytest.approx(7 / 0.03, rel=0.1)
     assert not run.log("diagnostics")[-1]["diverged"]
 
 

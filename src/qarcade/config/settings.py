@@ -105,6 +105,8 @@ class Settings(BaseModel):
     """Discount per step."""
     n_step: Count = Field(default=1, ge=1, le=100)
     """Rewards summed before bootstrapping."""
+    greedy_returns: bool = False
+    """End each of those sums before an action that explored, or that was chosen while epsilon was still falling."""
     double: bool = False
     """The online network chooses the next action, and the target network values it."""
     munchausen: Share = 0.0

@@ -24,6 +24,7 @@ RECORD = np.dtype(
 
 # Ordered so that "ends the return" is one comparison.
 TIME_LIMIT, GOES_ON, LIFE_LOST, GAME_OVER = -1, 0, 1, 2
+EXPLORED = 0.5  # added to an action that multi-step returns are to end before
 
 Records = NDArray[np.void]
 

@@ -76,7 +76,7 @@ def run_plan(
             writer.publish_weights(checkpoint)  # in case the last process died just after committing it
         tally = Tally([pool.size for pool in pools], settings, writer, counters, clock)
         monitor = Monitor(plan, writer, counters, clock, tally, learner, examiner, interrupts, display, callback)
-        turns = Turns(pools, actor, exploration, clock, tally, hardware.queues_work)
+        turns = Turns(pools, actor, exploration, clock, tally, settings, hardware.queues_work)
         try:
             Trainer(turns, learner, keeper, monitor, counters, clock).run()
         except Interrupted:

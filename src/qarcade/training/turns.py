@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qarcade.emulators.records import GOES_ON, Records, are_steps
+from qarcade.config.settings import Settings
+from qarcade.emulators.records import EXPLORED, GOES_ON, Records, are_steps
 from qarcade.emulators.source import Pool
 from qarcade.learning.actor import Actor
 from qarcade.training.clock import Clock
@@ -19,6 +20,7 @@ class Turns:
         exploration: np.random.Generator,
         clock: Clock,
         tally: Tally,
+        settings: Settings,
         queued: bool,
     ) -> None:
         """A device on which work is `queued` thinks in the background."""
@@ -27,7 +29,8 @@ class Turns:
         # for cores. A queue gets the learner's work before anyone waits for the actor's.
         self._thinks_late = len(pools) == 1
         self._sends_late = self._thinks_late or queued
-        self._index, self._epsilon = 0, 1.0
+        self._settings, self._index, self._epsilon = settings, 0, 1.0
+        self._marks = [np.zeros(pool.size, np.float32) for pool in pools]
 
     def round(self) -> Iterator[Records]:
         """Each pool's newest records, for which `act` must be called. They hold until the next."""
@@ -37,6 +40,7 @@ class Turns:
             self._clock.lap("emulators")
             surplus = are_steps(records).cumsum() > self._clock.steps_left()
             records["age"][surplus], records["outcome"][surplus] = 0, GOES_ON  # past the end: not transitions
+            records["action"] += self._marks[index]
             self._tally.played(self._index, records)
             self._actor.inbox.upload()
             yield records
@@ -54,5 +58,9 @@ class Turns:
             self._send()
 
     def _send(self) -> None:
-        self._pools[self._index].send(self._actor.choose(self._epsilon, self._exploration))
-        self._tally.predicted(self._index, self._actor.q_values())
+        actions, q = self._actor.choose(self._epsilon, self._exploration), self._actor.q_values()
+        self._pools[self._index].send(actions)
+        self._tally.predicted(self._index, q)
+        if self._settings.greedy_returns:
+            exploring = self._epsilon > self._settings.epsilon_end
+            self._marks[self._index][:] = EXPLORED * ((actions != q.argmax(1)) | exploring)

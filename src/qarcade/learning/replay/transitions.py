@@ -62,8 +62,10 @@ class Replay:
         actions, rewards, outcomes, ages = self.ring.fields(positions[:, None] + self._ahead)
         terminal = outcomes >= terminal_outcome(self._settings.life_ends_return)
         cut = (ages == 0) & ~terminal
+        if self._settings.greedy_returns:  # Watkins 1989
+            cut[:, 1:] |= actions[:, 1:].frac() > 0
         # A step counts if no cut comes at or before it, and no terminal before it.
-        counted = (cut | terminal).cumsum(1) == terminal
+        counted = ((cut | terminal).cumsum(1) == terminal) & ~cut
         lengths = counted.sum(1)
         if self._settings.clip_rewards:
             rewards = rewards.sign()
