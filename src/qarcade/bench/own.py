@@ -42,11 +42,11 @@ def emulator_ceiling(source: Atari, hardware: Hardware, envs: int, seconds: floa
 def update_time(
     network: Network, settings: Settings, actions: int, hardware: Hardware, compiled: bool, seconds: float
 ) -> float:
-    """Seconds for one update as a run makes it, with sampling, targets and target copies."""
+    """Seconds for one update with sampling, targets and target copies, on the same threads as its yardstick."""
     settings = hardware.fit(settings, timed=False).model_copy(update={"warmup_steps": 0})
     parts, macs = Parts(network, actions, settings), network.size(ATARI_OBSERVATION, actions).macs
-    division = hardware.divide(settings, macs, parts.splits_into_tasks and not compiled)
-    with hardware.tuned(0, division.threads, division.helper):
+    division = hardware.divide(settings, macs, tasks=False)
+    with hardware.tuned(seed=0):
         replay = random_replay(settings, hardware, REPLAY_STEPS // settings.envs, actions)
         group = group_size(parts, settings.envs // division.pools, hardware)
         learner, steps = (

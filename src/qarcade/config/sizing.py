@@ -78,7 +78,8 @@ def divide_cores(settings: Settings, macs: int, gpu: bool, bf16: bool, cores: in
         return Division(2 if can_take_turns else 1, threads=1, workers=cores)
     emulators_share = EMULATOR_STEP_MACS / step_work(settings, macs if bf16 else 2 * macs)
     emulator_cores = min(cores - 1, round(cores * emulators_share))
-    if tasks and cores * (1 - emulators_share) > 1:
+    # Tasks leave gaps, which the emulators fill. Where those have next to no work, PyTorch's threads are faster.
+    if tasks and cores * (1 - emulators_share) > 1 and step_work(settings, macs) < 20 * EMULATOR_STEP_MACS:
         threads = max(1, (cores - emulator_cores) // 2)
         return Division(2 if can_take_turns else 1, threads, workers=cores, helper=True)
     if emulator_cores and can_take_turns:
