@@ -47,3 +47,8 @@ def find_protocol(name: str) -> Protocol:
 def protocol_words(name: str) -> str:
     """What follows "under the"."""
     return name.replace(ENVIRONMENT, "environment's own rules") if name.startswith(ENVIRONMENT) else f"{name} protocol"
+
+
+def one_action_words(action: str | None) -> str:
+    """What follows the score of an agent that ignores the screen."""
+    return f". It ignores the screen, and always chooses {action}" if action else ""

@@ -37,14 +37,10 @@ class Recipe:
     @property
     def net_address(self) -> str:
         """What names `net` from any folder."""
+        if split_address(self.net):
+            return str(anchored(self.net, self.net_base))
         path = (self.net_base or Path()) / Path(self.net).expanduser()
-        return (
-            anchored(self.net, self.net_base)
-            if split_address(self.net)
-            else str(path.resolve())
-            if path.is_file()
-            else self.net
-        )
+        return str(path.resolve()) if path.is_file() else self.net
 
     @property
     def beyond_atari(self) -> dict[str, Any]:

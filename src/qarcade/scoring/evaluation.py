@@ -10,7 +10,7 @@ import numpy as np
 from qarcade.accelerate import Engine, Hardware, choose_hardware
 from qarcade.config.code import Factory
 from qarcade.config.counts import counted
-from qarcade.config.protocols import ENVIRONMENT, Protocol, find_protocol, protocol_words
+from qarcade.config.protocols import ENVIRONMENT, Protocol, find_protocol, one_action_words, protocol_words
 from qarcade.config.run_config import RunConfig, check_seed
 from qarcade.config.settings import FRAME_SKIP, MAX_EPISODES
 from qarcade.config.sizing import EMULATOR_STEP_MACS
@@ -47,7 +47,7 @@ class Evaluation:
 
     def sentence(self, game: str) -> str:
         where = f"under the {protocol_words(self.protocol)} ({baselines(game, self.protocol)})"
-        blind = f". It ignores the screen, and always chooses {self.one_action}" if self.one_action else ""
+        blind = one_action_words(self.one_action)
         return f"{self.mean:,.1f} over {counted(len(self.scores), 'game')} {where}{blind}"
 
 
@@ -79,9 +79,8 @@ def play_games(
                 actions = actor.choose(protocol.epsilon, random)
                 actions[list(scores)] = SKIP
                 # While the screen stands still, any policy repeats itself.
-                np.add.at(
-                    choices, actor.q_values().argmax(1)[(records["frame"] != shown).any((1, 2)) & (actions != SKIP)], 1
-                )
+                moved = (records["frame"] != shown).any((1, 2)) & (actions != SKIP)
+                np.add.at(choices, actor.q_values().argmax(1)[moved], 1)
                 shown[:] = records["frame"]
                 pool.send(actions)
                 each_step(start + len(scores))

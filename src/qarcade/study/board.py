@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qarcade.config.counts import counted, format_bytes, format_count, format_duration
+from qarcade.config.protocols import one_action_words
 from qarcade.config.sizing import step_work
 from qarcade.networks.display.layer_table import align
 from qarcade.runs.folder import CONFIG, Run
@@ -49,7 +50,7 @@ def describe_result(job: Job) -> str:
     if not (evaluations := run.log("evals")):
         return f"Finished {job.name}"
     mean, protocol, action = (evaluations[-1].get(key) for key in ("mean", "protocol", "one_action"))
-    blind = f". It ignores the screen, and always chooses {action}" if action else ""
+    blind = one_action_words(action)
     return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({baselines(job.game, protocol)}){blind}"
 
 

@@ -1,5 +1,6 @@
 """The learning curve of one run."""
 
+from qarcade.config.protocols import one_action_words
 from qarcade.report import words
 from qarcade.report.figure import Figure, Panel, Series, color
 from qarcade.report.judge.baselines import baselines_for
@@ -19,7 +20,7 @@ def learning_curve(logbook: Logbook) -> Figure:
         Series(f"evaluation ({words.scoring(logbook.protocol)})", color(1), curves["evaluation"], "marked"),
     ]
     baselines = baselines_for(config, logbook.protocol)
-    blind = f". It ignores the screen, and always chooses {logbook.one_action}" if logbook.one_action else ""
+    blind = one_action_words(logbook.one_action)
     panels = [
         Panel(
             title=f"{config.game}: {logbook.network_name}, {config.recipe}, seed {config.seed}",
