@@ -12,9 +12,9 @@ from qarcade import QarcadeError
 from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import load_recipe
 from qarcade.config.settings import Settings
-from qarcade.emulators.colour import ColourGame
 from qarcade.emulators.gym import GymSource
 from qarcade.emulators.screens import to_frame
+from qarcade.emulators.single import ColourGame
 from qarcade.learning.objectives import Histogram
 from qarcade.training.loop import Trainer
 

@@ -176,3 +176,31 @@ def test_the_window_closes_on_request(run, monkeypatch, key, length):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     event = pygame.Event(pygame.KEYDOWN, key=getattr(pygame, key)) if key else pygame.Event(pygame.QUIT)
     assert watching.show(run, seconds=0.2, progress=lambda *_: pygame.event.post(event)).length == length
+
+
+@pytest.mark.parametrize(("name", "rate"), [("a.mp4", 60), ("a.gif", 30)])
+def test_smooth_motion_is_the_same_game_in_the_same_time(run, tmp_path, restless, name, rate):
+    plain = watching.record(run, tmp_path / "plain.gif", seconds=2, panel=False, scale=1)
+    assert watching.record(run, tmp_path / name, seconds=2, smooth=True, panel=False, scale=3) == plain
+    frames = decode(tmp_path / name)
+    assert frames.shape == (2 * rate, 630, 480, 3)
+    assert np.abs(frames[:: rate // 15, 1::3, 1::3] - decode(tmp_path / "plain.gif")).mean() < 3
+    with av.open(tmp_path / name) as container:
+        assert container.duration / av.time_base == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 1.0])
+def test_only_random_moves_are_marked(run, tmp_path, monkeypatch, epsilon):
+    monkeypatch.setitem(PROTOCOLS, "nature", replace(PROTOCOLS["nature"], epsilon=epsilon))
+    watching.record(run, tmp_path / "a.gif", seconds=0.5)
+    pink = np.abs(decode(tmp_path / "a.gif")[PANEL] - (255, 122, 184)).sum(-1) < 20
+    assert pink.any() == bool(epsilon)
+
+
+def test_stages_stand_side_by_side(run, tmp_path, restless):
+    command(run, "--stages", "--seconds", 0.2, "--video", tmp_path / "a.gif")
+    frames = decode(tmp_path / "a.gif")
+    assert frames.shape == (3, 500, 1320, 3)
+    assert frames[0, 168, 168::328].tolist() == [[200, 72, 72]] * 4
+    with pytest.raises(QarcadeError, match="no snapshots"):
+        watching.record("breakout", tmp_path / "b.gif", stages=True)

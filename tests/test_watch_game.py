@@ -13,8 +13,8 @@ from qarcade.accelerate import Engine, Hardware
 from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import load_recipe
 from qarcade.emulators.ale import AleGames
-from qarcade.emulators.colour import ColourGame
 from qarcade.emulators.records import GAME_OVER, TIME_LIMIT, game_ended
+from qarcade.emulators.single import ColourGame
 from qarcade.emulators.source import Rules
 from qarcade.scoring.agent import Agent
 from qarcade.watching.saliency import Saliency
@@ -71,7 +71,7 @@ def test_saliency_glows_where_the_network_looks(crop, row):
     stack, black = observer(crop).observe(grey), np.zeros((210, 160, 3), np.uint8)
     with hardware.tuned(0):
         network = q_network(OnePlace(), 25, 4, load_recipe("laptop").settings)
-        glow = Saliency(Engine(network, hardware), crop).overlay(black, stack).sum(2)
+        glow = Saliency(Engine(network, hardware), crop).overlay(black, stack, 1).sum(2)
     lit = np.argwhere(glow)
     place = (row, 66.5 / 84 * 160)
     assert np.average(lit + 0.5, axis=0, weights=glow[glow > 0]) == pytest.approx(place, abs=2)

@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from qarcade.runs import Run
     from qarcade.scoring.agent import Agent, load
     from qarcade.scoring.evaluation import evaluate
+    from qarcade.scoring.onnx_file import export_onnx
 
 __version__ = "0.2.0"
 IMPORTED_AT = time.monotonic()  # for the command, the start of the process
-__all__ = ["Agent", "QarcadeError", "Run", "evaluate", "load", "resume", "train"]
+__all__ = ["Agent", "QarcadeError", "Run", "evaluate", "export_onnx", "load", "resume", "train"]
 
 # Imported on first use, so that the command starts without waiting for PyTorch.
 _HOMES = {
     "Agent": "scoring.agent",
     "load": "scoring.agent",
     "evaluate": "scoring.evaluation",
+    "export_onnx": "scoring.onnx_file",
     "Run": "runs",
     "resume": "api",
     "train": "api",

@@ -43,6 +43,7 @@ def train(
     seed: int = 0,
     device: str | None = None,
     out: str | os.PathLike[str] | None = None,
+    start_from: str | os.PathLike[str] | None = None,
     set: Overrides = (),
     progress: Callback | None = None,
     quiet: bool = False,
@@ -53,12 +54,13 @@ def train(
 
     `game` is an Atari game, a Gymnasium environment or a function that makes one. Settings may be given
     in `set` or as keywords. Logged seconds count from this call, or from `started` on the monotonic clock.
+    `start_from` is a run or a bundled agent, whose network and weights the run begins with.
     """
     started = started or time.monotonic()
     with closing(Display(quiet)) as display:
         if out is not None:
             refuse_to_overwrite(Path(out).expanduser())
-        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps))
+        plan = plan_new_run(game, net, recipe, minutes, seed, device, _overrides(set, settings, steps), start_from)
         name = re.sub(r"[^\w.-]", "-", f"{plan.config.game}-{plan.parts.network.name}-{plan.config.recipe}-seed{seed}")
         with _naming_the_folder(Path(out or "runs").expanduser()):
             folder = new_folder(Path("runs"), name) if out is None else Path(out).expanduser()
@@ -132,7 +134,7 @@ def _execute(
     for notice in plan.notices:
         display.say(notice)
     length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
-    what = f"{plan.parts.network.name} on {config.game} with {config.recipe} for {length}"
+    what = f"{plan.parts.network.name} on {config.played} with {config.recipe} for {length}"
     how = f"{settings.envs} emulators, {hardware}, {config.engine} engine"
     display.say(f"{'Resuming' if checkpoint else 'Training'} {what}: {how}. Run folder: {folder}")
 

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import TextIO
 
 Say = Callable[[str], None]  # tells the user something that is not an error
+NOT_FINITE = "The loss or the weights stopped being finite"  # a study tells a bad trial from a broken one by it
 
 
 class QarcadeError(Exception):

@@ -73,6 +73,31 @@ def interquartile_mean_interval(games: Sequence[Scores]) -> Interval:
     return _percentile_interval(_interquartile_mean(_resample(games, np.random.default_rng(0))), ALPHA)
 
 
+def interquartile_means(runs: Floats) -> Floats:
+    """For each column of (runs, columns)."""
+    return _interquartile_mean([runs.T])
+
+
+def atari_5(games: Sequence[Scores], weights: Sequence[float]) -> float:
+    """The 57-game median, estimated from human-normalised scores on five (Aitchison et al. 2023)."""
+    return float(_atari_5([np.asarray(scores, dtype=float) for scores in games], weights))
+
+
+def atari_5_interval(games: Sequence[Scores], weights: Sequence[float]) -> Interval:
+    return _percentile_interval(_atari_5(_resample(games, np.random.default_rng(0)), weights), ALPHA)
+
+
+def performance_profile(games: Sequence[Scores], thresholds: Floats) -> Floats:
+    """The share of runs above each threshold. Every game counts the same."""
+    return _profile([np.asarray(scores, dtype=float) for scores in games], thresholds)
+
+
+def performance_profile_band(games: Sequence[Scores], thresholds: Floats) -> tuple[Floats, Floats]:
+    resampled = [draws[: RESAMPLES // 8] for draws in _resample(games, np.random.default_rng(0))]
+    low, high = np.quantile(_profile(resampled, thresholds), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    return low, high
+
+
 def probability_of_improvement(first: Sequence[Scores], second: Sequence[Scores]) -> float:
     """The chance that a run of `first` outscores one of `second` on a random game. Ties count half."""
     ours, theirs = ([np.asarray(scores, dtype=float) for scores in games] for games in (first, second))
@@ -107,6 +132,15 @@ def _resample(games: Sequence[Scores], random: np.random.Generator) -> list[Floa
 
 def _interquartile_mean(games: list[Floats]) -> Floats:
     return np.asarray(stats.trim_mean(np.concatenate(games, axis=-1), 0.25, axis=-1), dtype=np.float64)
+
+
+def _atari_5(games: list[Floats], weights: Sequence[float]) -> Floats:
+    logarithms = [np.log10(1 + np.maximum(0, 100 * scores.mean(-1))) for scores in games]
+    return np.asarray((10 ** np.tensordot(weights, logarithms, 1) - 1) / 100, np.float64)
+
+
+def _profile(games: list[Floats], thresholds: Floats) -> Floats:
+    return np.asarray(sum((scores[..., None] > thresholds).mean(-2) for scores in games) / len(games), np.float64)
 
 
 def _improvement(first: list[Floats], second: list[Floats]) -> Floats:

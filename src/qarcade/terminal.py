@@ -48,6 +48,9 @@ class Display:
             self._live.start()
             self._live.update(Group(Text(headline, style="bold"), grid), refresh=True)
 
+    def show_share(self, work: str, share: float) -> None:
+        self.show(f"[{share:4.0%}] {work}", work, [(share, "")])
+
     def close(self) -> None:
         if self._live:
             with surviving_the_loss_of(sys.stderr):

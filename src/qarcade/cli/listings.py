@@ -1,6 +1,7 @@
 """qarcade recipes, qarcade games"""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -36,10 +37,12 @@ def recipes(
 def games() -> None:
     """List the games, with published scores."""
     from qarcade.emulators.games import game_names
-    from qarcade.scoring.published import published_scores
+    from qarcade.scoring.published import game_sets, published_scores
 
     print(f"{'Game':22}{'Random':>10}{'Human':>10}{'DQN 2015':>10}")
     for game in game_names():
         known = published_scores().get(game)
         scores = (known.random, known.human, known.dqn_2015) if known else ()
         print((f"{game:22}" + "".join(f"{score:>10,g}" for score in scores if score is not None)).rstrip())
+    sets = ", ".join(f"{name} ({len(members)} games)" for name, members in game_sets().items())
+    print(f"\nA study also takes these sets: {sets}.", file=sys.stderr)

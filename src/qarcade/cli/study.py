@@ -23,7 +23,7 @@ def study(
         list[str] | None, typer.Option("--net", metavar="NET", help="Only this network; repeatable.")
     ] = None,
     games: Annotated[
-        list[str] | None, typer.Option("--game", metavar="GAME", help="Only this game; repeatable.")
+        list[str] | None, typer.Option("--game", metavar="GAME", help="Only this game, or set of games; repeatable.")
     ] = None,
     recipes: Annotated[
         list[str] | None, typer.Option("--recipe", metavar="RECIPE", help="Only this recipe; repeatable.")
@@ -63,6 +63,9 @@ def study(
         print(result.plan)
         return
     failed = f" {len(result.errors)} failed; the same command tries them again." if result.errors else ""
+    if result.errors.keys() - set(result.runs):
+        to_stdout(f"Tuning is not finished.{failed}")
+        raise typer.Exit(1)
     to_stdout(f"{len(result.runs) - len(result.errors)} of {len(result.runs)} runs are finished.{failed}")
     to_stdout(f"Next:\n  {shlex.join(['qarcade', 'report', out])}")
     if result.errors:

@@ -30,11 +30,14 @@ def train(
     seed: Annotated[int, typer.Option(help="Seed of the weights, the emulators and exploration.")] = 0,
     device: Device = None,
     out: Annotated[str | None, typer.Option(metavar="RUN", help="A new folder. Default: one under runs/.")] = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="RUN", help="Start from a run's or a bundled agent's weights.")
+    ] = None,
     assignments: Assignments = None,
 ) -> None:
     """Train an agent on an Atari game."""
     start = partial(qarcade.train, game, recipe=recipe, steps=steps, minutes=minutes, seed=seed, device=device, out=out)
-    _run_and_report(start, net, assignments or [])
+    _run_and_report(partial(start, start_from=start_from), net, assignments or [])
 
 
 def resume(
@@ -75,9 +78,9 @@ def _run_and_report(work: Callable[..., "Run"], net: str | None, assignments: li
     if summary.protocol:
         last = run.log("evals")[-1]
         result = Evaluation(last["protocol"], last["scores"], one_action=last.get("one_action"))
-        to_stdout(f"Score: {result.sentence(run.config.game)}.")
+        to_stdout(f"Score: {result.sentence(run.config.played)}.")
     elif summary.score is not None:
-        to_stdout(f"Training score, with no evaluation: {summary.score:,.1f} ({baselines(run.config.game)}).")
+        to_stdout(f"Training score, with no evaluation: {summary.score:,.1f} ({baselines(run.config.played)}).")
     to_stdout(f"Learning curve: {run.path / LEARNING_CURVE}\nNext:")
     for line in (command("eval", run), command("watch", run), command("report", run)):
         to_stdout(f"  {line}")

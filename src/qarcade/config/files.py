@@ -46,6 +46,12 @@ def find_toml(kind: str, name: str | Path, builtins: Path, base: Path | None = N
     raise QarcadeError(unknown_name(kind, str(name), names))
 
 
+def split_scale(net: str) -> tuple[str, str]:
+    """A network's name or path, and its ending such as @2, which may be empty."""
+    found = re.fullmatch(r"(.+?) *(@[^@/\\:]*)", net.strip())
+    return (found[1], found[2]) if found and not Path(net).is_file() and ".toml" not in found[2].lower() else (net, "")
+
+
 def read_toml(path: Path) -> TomlFile:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise QarcadeError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1000} kB.")

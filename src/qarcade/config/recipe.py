@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qarcade.config.code import Code, anchored, split_address, take_parts, with_anchored_parts
-from qarcade.config.files import builtin_names, find_toml, read_toml
+from qarcade.config.files import builtin_names, find_toml, read_toml, split_scale
 from qarcade.config.lines import normal_key
 from qarcade.config.settings import SettingError, Settings, make_settings
 from qarcade.errors import QarcadeError, Say
@@ -39,8 +39,9 @@ class Recipe:
         """What names `net` from any folder."""
         if split_address(self.net):
             return str(anchored(self.net, self.net_base))
-        path = (self.net_base or Path()) / Path(self.net).expanduser()
-        return str(path.resolve()) if path.is_file() else self.net
+        name, scale = split_scale(self.net)
+        path = (self.net_base or Path()) / Path(name).expanduser()
+        return f"{path.resolve()}{scale}" if path.is_file() else self.net
 
     @property
     def beyond_atari(self) -> dict[str, Any]:

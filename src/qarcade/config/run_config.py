@@ -1,15 +1,16 @@
 """What a run folder's config.json holds."""
 
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from qarcade.config.settings import Settings
+from qarcade.config.settings import Settings, make_settings
 from qarcade.errors import QarcadeError
 
 FORMAT_VERSION = 2
 MAX_SEED = 2**32 - 1
+NO_VARIANTS = "mode and difficulty choose among an Atari game's variants. Set up your environment yourself."
 
 
 class Stretch(BaseModel):
@@ -22,6 +23,19 @@ class Stretch(BaseModel):
     format_version: int = FORMAT_VERSION
     hardware: dict[str, str | int]
     versions: dict[str, str]
+
+
+class Origin(BaseModel):
+    """The agent whose weights a run started from."""
+
+    name: str
+    """Of its folder."""
+    game: str
+    steps: int
+    """Of its training, with that of any agent that it started from in turn."""
+    sha256: str
+    """Of its file of weights."""
+    fresh_head: bool
 
 
 class RunConfig(BaseModel):
@@ -53,6 +67,18 @@ class RunConfig(BaseModel):
     versions: dict[str, str]
     """These four are of the latest stretch."""
     history: list[Stretch] = []
+    origin: Origin | None = None
+
+    @property
+    def played(self) -> str:
+        return self.settings.variant.of(self.game)
+
+    def in_variant(self, mode: int | str | None, difficulty: int | str | None) -> Self:
+        """None keeps the run's own."""
+        chosen = {key: value for key, value in {"mode": mode, "difficulty": difficulty}.items() if value is not None}
+        if chosen and not self.atari:
+            raise QarcadeError(NO_VARIANTS)
+        return self.model_copy(update={"settings": make_settings(self.settings.model_dump() | chosen)})
 
 
 def check_seed(seed: int) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -26,6 +26,7 @@ AnyCase = BeforeValidator(lambda value: normal_key(str(value)))
 PARTS = ("loss", "optimizer", "augmentation")  # the settings that may name the user's own code
 Init = Literal["he", "normal", "glorot", "fan_in", "own"]
 Edge = Annotated[Literal["auto"], AnyCase] | float
+Choice = Annotated[Literal["default"], AnyCase] | Count
 
 
 def is_own(part: object) -> bool:
@@ -42,6 +43,21 @@ def _part(*builtin: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+class Variant(NamedTuple):
+    """None is the game's default."""
+
+    mode: int | None = None
+    difficulty: int | None = None
+
+    def of(self, game: str) -> str:
+        """Its name. No published score goes by that of a variant."""
+        chosen = [f"{key} {value}" for key, value in self._asdict().items() if value is not None]
+        return f"{game} ({', '.join(chosen)})" if chosen else game
+
+
+STANDARD = Variant()
+
+
 class Settings(BaseModel):
     """Periods and schedules are in steps: one step is one decision of the agent."""
 
@@ -53,6 +69,10 @@ class Settings(BaseModel):
     """Emulators. 0 takes what is fast on the device; 1 is the strictly sequential algorithm."""
     full_action_space: bool = False
     """All 18 actions instead of the game's minimal set."""
+    mode: Choice = "default"
+    """ALE's variant of the game."""
+    difficulty: Choice = "default"
+    """ALE's number for the console's difficulty switches."""
     sticky_actions: float = Field(default=0.0, ge=0, lt=1)
     """Chance that the emulator repeats the previous action."""
     noop_max: Count = Field(default=30, le=1000)
@@ -185,6 +205,10 @@ class Settings(BaseModel):
     """`auto` keeps replay on the GPU when it fits there."""
     threads: Count = Field(default=0, le=4096)
     """Cores to use. 0 takes all that the process may use."""
+
+    @property
+    def variant(self) -> "Variant":
+        return Variant(*(None if choice == "default" else choice for choice in (self.mode, self.difficulty)))
 
     @property
     def steps_per_update(self) -> Fraction:

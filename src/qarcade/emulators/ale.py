@@ -5,22 +5,33 @@ from collections.abc import Sequence
 import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
 from ale_py.vector_env import AtariVectorEnv
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from qarcade.config.settings import FRAME_SIDE, FRAME_SKIP
-from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, empty_records
+from qarcade.config.settings import FRAME_SIDE, FRAME_SKIP, STANDARD, Variant
+from qarcade.emulators.records import GAME_OVER, LIFE_LOST, TIME_LIMIT, Records, empty_records
 from qarcade.emulators.screens import CROP_ROWS, UNCROPPED_HEIGHT
 from qarcade.emulators.source import Rules
+from qarcade.errors import QarcadeError
+
+Flags = NDArray[np.bool_]
 
 
 def load_game(
-    game: str, full_action_space: bool, sticky: float = 0.0, seed: int = 0
+    game: str, full_action_space: bool, sticky: float = 0.0, seed: int = 0, variant: Variant = STANDARD
 ) -> tuple[ALEInterface, list[Action]]:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
     ale.setInt("random_seed", seed)
     ale.setFloat("repeat_action_probability", sticky)
     ale.loadROM(str(roms.get_rom_path(game)))
+    for key, choices, choose in (
+        ("mode", ale.getAvailableModes(), ale.setMode),
+        ("difficulty", ale.getAvailableDifficulties(), ale.setDifficulty),
+    ):
+        if (choice := getattr(variant, key)) is not None:
+            if choice not in choices:
+                raise QarcadeError(f"{game} has no {key} {choice}. Choose from: {', '.join(map(str, choices))}.")
+            choose(choice)
     return ale, ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
 
 
@@ -64,11 +75,19 @@ class AleGames:
         if not all(0 <= action < self._action_count for action in actions.tolist()):
             raise ValueError(f"Actions must be below {self._action_count}; any other would hang ALE.")
         frames, rewards, over, cut, info = self._env.step(actions)
-        life_lost = info["lives"] < self._lives
+        record_step(self.records, frames[:, 0, self._rows], actions, rewards, over, cut, info["lives"] < self._lives)
         self._lives = info["lives"]
-        records = self.records
-        records["frame"] = frames[:, 0, self._rows]
-        records["action"] = actions
-        records["reward"] = rewards
-        records["outcome"] = np.where(over, GAME_OVER, np.where(cut, TIME_LIMIT, life_lost * LIFE_LOST))
-        records["age"] = np.where(over | cut, 0, records["age"] + 1)
+
+
+def record_step(
+    records: Records,
+    frames: ArrayLike,
+    actions: ArrayLike,
+    rewards: ArrayLike,
+    over: Flags,
+    cut: Flags,
+    life_lost: Flags,
+) -> None:
+    records["frame"], records["action"], records["reward"] = frames, actions, rewards
+    records["outcome"] = np.where(over, GAME_OVER, np.where(cut, TIME_LIMIT, life_lost * LIFE_LOST))
+    records["age"] = np.where(over | cut, 0, records["age"] + 1)

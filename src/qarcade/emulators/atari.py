@@ -19,7 +19,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from qarcade.config.settings import STANDARD, Settings, Variant
 from qarcade.emulators.ale import load_game
+from qarcade.emulators.games import resolve_game
 from qarcade.emulators.records import Records, as_bytes
 from qarcade.emulators.source import SKIP, Pool, Rules
 from qarcade.errors import QarcadeError
@@ -32,11 +34,16 @@ class Atari:
     name: str
     full_action_space: bool = False
     crop: bool = False
+    variant: Variant = STANDARD
     single = False
+
+    @classmethod
+    def under(cls, game: str, settings: Settings) -> "Atari":
+        return cls(resolve_game(game), settings.full_action_space, settings.crop, settings.variant)
 
     @cached_property
     def actions(self) -> list[str]:
-        return [action.name for action in load_game(self.name, self.full_action_space)[1]]
+        return [action.name for action in load_game(self.name, self.full_action_space, variant=self.variant)[1]]
 
     @contextmanager
     def open(
@@ -51,6 +58,7 @@ class Atari:
                     game=self.name,
                     full_action_space=self.full_action_space,
                     crop=self.crop,
+                    variant=self.variant,
                     rules=asdict(rules),
                     beside_the_trainer=len(seeds) > 1 and not pinned,
                     core=sorted(os.sched_getaffinity(0))[number] if pinned else None,

@@ -57,9 +57,13 @@ def _colours_last(picture: NDArray[Any]) -> NDArray[Any]:
 
 def to_frame(grey: NDArray[Any], crop: bool = False) -> NDArray[np.uint8]:
     """From grey levels, (..., height, width)."""
-    height, width = grey.shape[-2:]
-    rows = _average(grey, height, UNCROPPED_HEIGHT)[..., CROP_ROWS, :] if crop else _average(grey, height, FRAME_SIDE)
-    return np.rint(_average(rows.swapaxes(-1, -2), width, FRAME_SIDE).swapaxes(-1, -2)).astype(np.uint8, order="C")
+    columns = frame_rows(grey, crop).swapaxes(-1, -2)
+    return np.rint(_average(columns, grey.shape[-1], FRAME_SIDE).swapaxes(-1, -2)).astype(np.uint8, order="C")
+
+
+def frame_rows(grey: NDArray[Any], crop: bool) -> Levels:
+    height = grey.shape[-2]
+    return _average(grey, height, UNCROPPED_HEIGHT)[..., CROP_ROWS, :] if crop else _average(grey, height, FRAME_SIDE)
 
 
 def _average(picture: NDArray[Any], source: int, target: int) -> Levels:

@@ -10,7 +10,7 @@ from torch import Tensor
 from qarcade.accelerate import Captured, Engine, Hardware
 from qarcade.accelerate.helper import Task, has_helper
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
-from qarcade.errors import QarcadeError, Say
+from qarcade.errors import NOT_FINITE, QarcadeError, Say
 from qarcade.learning import schedules
 from qarcade.learning.losses import taken
 from qarcade.learning.objectives import Networks
@@ -84,7 +84,7 @@ class Learner:
         settings = self.settings
         due = schedules.updates_due(settings, steps)
         if self.updates < due:
-            if settings.centre_gain and not self.updates:
+            if settings.centre_gain and not self.updates and not self.online.network.get_buffer("background").any():
                 background = self._replay.ring.mean_frame()
                 for engine in self._engines().values():
                     engine.network.get_buffer("background").copy_(background)
@@ -192,7 +192,7 @@ class Learner:
         finite = all(math.isfinite(value) for value in values if isinstance(value, float))
         if not finite or not all(weights.isfinite().all() for weights in self.online.parameters.values()):
             raise NotFiniteError(
-                f"The loss or the weights stopped being finite by step {steps:,}. Any earlier "
+                f"{NOT_FINITE} by step {steps:,}. Any earlier "
                 "checkpoint is kept. Try a lower learning_rate, or set max_grad_norm."
             )
 
@@ -202,6 +202,15 @@ class Learner:
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         return {name: engine.state() for name, engine in self._engines().items()} | self.optimizer.state()
+
+    def start_from(self, weights: Mapping[str, Tensor]) -> None:
+        """Whatever `weights` leave out stays as it was drawn."""
+        first = {
+            name: weights.get(name, drawn).to(drawn.device, copy=True) for name, drawn in self.online.state().items()
+        }
+        for engine in self._engines().values():
+            engine.load_state(first)
+        self._unit = self.online.network.unit.item()
 
     def load_state(self, state: Mapping[str, Mapping[str, Tensor]], updates: int) -> None:
         for name, engine in self._engines().items():

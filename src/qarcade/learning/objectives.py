@@ -166,11 +166,10 @@ class ImplicitQuantiles(Quantiles):
         initialise(self.embedding, settings.head_scheme)
 
     def read(self, features: Tensor, head: Head, noise: bool) -> tuple[Tensor, Tensor]:
-        levels = self.levels.expand(len(features), -1)
-        levels = torch.rand_like(levels) if noise else levels[:1]
+        levels = torch.rand_like(self.levels.expand(len(features), -1)) if noise else self.levels[None]
         cosines = torch.cos(math.pi * levels[:, :, None] * torch.arange(1, self.COSINES + 1, device=levels.device))
         quantiles = head((features[:, None] * self.embedding(cosines).relu()).flatten(0, 1))
-        return quantiles.unflatten(0, (len(features), -1)).transpose(1, 2), levels
+        return quantiles.unflatten(0, (-1, len(self.levels))).transpose(1, 2), levels
 
 
 OBJECTIVES: dict[str, type[Objective]] = {

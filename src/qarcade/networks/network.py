@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 """One sample: (channels, height, width) for an image, (features,) once it is flat."""
+SIZES = {"parameters": "parameters", "macs": "multiply-adds"}  # what a study can match
+MATCH_TOLERANCE = 0.05
 
 
 def format_shape(shape: Shape) -> str:
@@ -38,12 +40,23 @@ class Stage:
     """Before and after, for the height and then the width."""
     field: Shape = ()
     """Height and width of the patch of screen that one output sees, where that is known."""
+    groups: int = 1
+    """Of a convolution, or the heads of attention."""
     branches: tuple[list[Stage], ...] = ()
     layer: Layer | None = None
 
     @property
     def nodes(self) -> int:
         return math.prod(self.output)
+
+    @property
+    def title(self) -> str:
+        """What people call it."""
+        if self.kind in ("attention", "MultiheadAttention"):
+            return f"attention, {self.groups} head{'s' * (self.groups > 1)}"
+        if self.groups > 1:
+            return "depthwise conv" if self.groups == self.input[0] else f"conv, {self.groups} groups"
+        return "residual (+ input)" if self.kind == "residual" else self.kind.replace("_", " ")
 
 
 def walk(stages: Iterable[Stage]) -> Iterator[Stage]:

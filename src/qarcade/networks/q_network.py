@@ -123,7 +123,7 @@ class QNetwork(nn.Module):
         outputs: Tensor = self.advantage(features, noise).unflatten(1, (self.actions, -1))
         if self.value is not None:  # Wang et al. 2016
             outputs = outputs - outputs.mean(1, keepdim=True) + self.value(features, noise)[:, None]
-        return outputs.squeeze(2)
+        return outputs[:, :, 0] if self.objective.outputs == 1 else outputs
 
     def streams(self) -> list[Stream]:
         return [stream for stream in (self.advantage, self.value) if stream]

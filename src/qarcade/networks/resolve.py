@@ -1,16 +1,18 @@
 """From what a user typed, or what a run stored, to a network."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from qarcade.config.code import Code, Factory, find_code, split_address
-from qarcade.config.files import builtin_names, find_toml
+from qarcade.config.files import builtin_names, find_toml, split_scale
 from qarcade.config.fingerprint import differ
 from qarcade.errors import QarcadeError
 from qarcade.networks.network import Network
 from qarcade.networks.toml.layered import LayeredNetwork
 
 BUILTIN_NETWORKS = Path(__file__).parent / "builtin"
+SCALES = (0.01, 100.0)
 
 
 def network_names() -> list[str]:
@@ -18,7 +20,10 @@ def network_names() -> list[str]:
 
 
 def resolve_network(net: str | Path | Factory, base: Path | None = None) -> Network:
-    """A built-in name, a TOML file, "file.py:factory" or a callable. Paths are relative to `base`."""
+    """A built-in name, a TOML file, "file.py:factory" or a callable. The first two may end in a scale, as in @2.
+
+    Paths are relative to `base`.
+    """
     found = _read(net, base)
     return _python(found) if isinstance(found, Code) else found
 
@@ -51,6 +56,15 @@ def reopen_network(description: dict[str, Any], net: str | Path | Factory | None
     return network
 
 
+def _factor(suffix: str) -> float:
+    with suppress(ValueError):
+        if SCALES[0] <= (factor := float(suffix[1:])) <= SCALES[1]:
+            return factor
+    raise QarcadeError(
+        f"{suffix!r:.40} is no scale. End the name with @ and a number from {SCALES[0]:g} to {SCALES[1]:g}."
+    )
+
+
 def _python(code: Code) -> Network:
     from qarcade.networks.python.factory import PythonNetwork  # imports PyTorch
 
@@ -59,6 +73,13 @@ def _python(code: Code) -> Network:
 
 def _read(net: str | Path | Factory, base: Path | None) -> LayeredNetwork | Code:
     """Describe a network without running any of its code."""
+    if isinstance(net, str | Path) and (found := split_scale(str(net)))[1] != "":
+        unscaled = _read(found[0], base)
+        if isinstance(unscaled, Code):
+            raise QarcadeError(
+                f"Only built-in and TOML networks can be scaled. Set the widths of {found[0]} in Python."
+            )
+        return unscaled.scaled(_factor(found[1]))
     if callable(net) or split_address(net):
         return find_code(net, base)
     if not isinstance(net, str | Path):

@@ -16,6 +16,7 @@ _STANDARD = {
     *(nn.LayerNorm, nn.RMSNorm, nn.GroupNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.Dropout, nn.Dropout2d),
     *(nn.PReLU, nn.ReLU6, nn.CELU, nn.Hardswish, nn.Softplus, *(getattr(nn, name) for name in ACTIVATIONS.values())),
     *(modules.Flatten, modules.ChannelNorm, modules.Residual, modules.Branches),
+    *(modules.SelfAttention, modules.PositionEmbedding),
 }
 
 

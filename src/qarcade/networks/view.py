@@ -24,6 +24,7 @@ class View:
         field = tuple(min(self.screen[i], self.field[i] + (span[i] - 1) * self.jump[i]) for i in (0, 1))
         return replace(self, field=field, jump=tuple(self.jump[i] * stride[i] for i in (0, 1)))
 
-    def widest(self, views: Sequence[Self]) -> Self:
+    def widest(self, views: Sequence[Self], in_step: Sequence[Self]) -> Self:
+        """After a join of `views`, of which those `in_step` have as many units as the result."""
         field = tuple(max(view.field[i] for view in views) for i in (0, 1))
-        return replace(self, field=field, jump=tuple(max(view.jump[i] for view in views) for i in (0, 1)))
+        return replace(self, field=field, jump=tuple(max(view.jump[i] for view in in_step or views) for i in (0, 1)))

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
-Style = Literal["line", "dashed", "marked"]
+Style = Literal["line", "dashed", "marked", "dotted"]
+Axis = Literal["steps", "time", "compute"]
+AXES: dict[Axis, str] = {"steps": "Steps", "time": "Wall-clock seconds", "compute": "Multiply-adds of training"}
 
 # Okabe and Ito's colours first, as colour-blind readers can tell them apart.
 PALETTE = (
@@ -35,6 +37,11 @@ class Points:
     values: Floats
     band: tuple[Floats, Floats] | None = None
 
+    @classmethod
+    def untimed(cls, places: ArrayLike, values: ArrayLike, band: tuple[Floats, Floats] | None = None) -> "Points":
+        steps = np.asarray(places, dtype=float)
+        return cls(steps, np.full_like(steps, np.nan), np.asarray(values, dtype=float), band)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -42,6 +49,17 @@ class Series:
     color: str
     points: Points
     style: Style = "line"
+    compute: Floats | None = None
+    """The multiply-adds spent by each point."""
+
+    def along(self, axis: Axis) -> Floats | None:
+        """Where its points lie. Of a published curve, only the steps are known."""
+        places = {"steps": self.points.steps, "time": self.points.seconds, "compute": self.compute}[axis]
+        return None if places is None or np.isnan(places).any() else places
+
+    @property
+    def band_opacity(self) -> float:
+        return BAND_OPACITY / (3 if self.style == "dotted" else 1)
 
     @property
     def marked(self) -> bool:
@@ -70,6 +88,10 @@ class Panel:
     levels: dict[str, float] = field(default_factory=dict)
     """Reference values, such as a human's score."""
     may_be_log: bool = False
+    game: str = ""
+    against: str = ""
+    """What the points' `steps` hold, if the curves are not over training."""
+    against_log: bool = False
 
     @cached_property
     def values(self) -> list[float]:
@@ -79,6 +101,10 @@ class Panel:
     @property
     def log_scale(self) -> bool:
         return self.may_be_log and 0 < 100 * min(self.values) < max(self.values)
+
+    def curves(self, axis: Axis) -> list[tuple[Series, Floats]]:
+        places = [(series, series.along("steps" if self.against else axis)) for series in self.series]
+        return [(series, along) for series, along in places if along is not None]
 
     @property
     def legend(self) -> list[tuple[str, str, Style]]:

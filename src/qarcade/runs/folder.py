@@ -21,6 +21,7 @@ LATEST_WEIGHTS = "latest.safetensors"
 BEST_WEIGHTS = "best.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 REPLAY = "replay"
+SNAPSHOT_SHARES = (0.0, 0.1, 0.3)  # of the run
 LOCK = ".lock"
 LEARNING_CURVE = "learning-curve.png"
 BUNDLED_AGENTS = Path(__file__).parents[1] / "data" / "agents"
@@ -73,6 +74,9 @@ class Run(os.PathLike[str]):
     @property
     def bundled(self) -> bool:
         return self.path.resolve().is_relative_to(BUNDLED_AGENTS.resolve())
+
+    def snapshot(self, number: int) -> Path:
+        return self.path / f"snapshot-{number}.safetensors"
 
     @cached_property
     def config(self) -> RunConfig:

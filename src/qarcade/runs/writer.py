@@ -7,7 +7,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
+from torch import Tensor
 
 from qarcade.atomic import PARTIAL, write_atomically
 from qarcade.config.run_config import RunConfig
@@ -88,7 +90,7 @@ def refuse_to_start_again(run: Run) -> None:
     summary = run.summary
     # Today's runs save at step 0. Those of format 1 logged for a while first.
     logged = any(map(run.log_bytes, LOGS)) and (run.config.format_version > 1 or (summary and not summary.error))
-    if logged or (run.path / names.LATEST_WEIGHTS).exists():
+    if logged or run.config.origin or (run.path / names.LATEST_WEIGHTS).exists():
         raise QarcadeError(f"{run} has no {names.CHECKPOINT}, so it cannot be resumed. Restore it, or train a new run.")
 
 
@@ -143,3 +145,11 @@ class RunWriter:
         weights = checkpoint.tensors.get("average") or checkpoint.tensors["online"]
         for name in (names.LATEST_WEIGHTS, *best):
             save_tensors(self._folder / name, weights, json.dumps({"step": counters.steps}))
+
+    def keep_snapshot(self, number: int, weights: Mapping[str, Tensor]) -> None:
+        """In half precision, where that holds the numbers."""
+        small = {
+            name: part.half() if part.dtype == torch.float32 and part.dim() > 1 and (part.abs() < 6e4).all() else part
+            for name, part in weights.items()
+        }
+        save_tensors(self.run.snapshot(number), small, json.dumps({"step": self._counters.steps}))

@@ -35,7 +35,7 @@ class Agent:
         self._parts = parts
         self.run, self.network, self.steps = run, network, steps
         self.config = run.config
-        self._crop = self.config.settings.crop and self.config.atari
+        self.crops = self.config.settings.crop and self.config.atari
         self._lens = Lens(**self.config.environment["lens"]) if self.config.environment else Lens()
         self._first_action = 0 if self.config.atari else int(self.config.actions[0])
         self._frames: deque[NDArray[np.uint8]] = deque(maxlen=STACK)
@@ -49,7 +49,7 @@ class Agent:
                 f"The agent takes uint8 stacks shaped {shape}, or a batch of them, not {stacks.dtype} shaped "
                 f"{tuple(stacks.shape)}. For a raw screen, use act_on_screen."
             )
-        if self._crop and not isinstance(
+        if self.crops and not isinstance(
             stack, _Observed
         ):  # as from Gymnasium's wrapper, which scales the whole screen
             stacks = torch.from_numpy(to_frame(stacks.cpu().numpy(), crop=True))
@@ -78,7 +78,7 @@ class Agent:
         match pictures[0].shape:
             case (_, _, _, _) | (2 | 4, _, _) if not stored:  # a stack, of which the newest frame is last
                 pictures = [each[-1] for each in pictures]
-        frame = to_frame(np.maximum.reduce([self._lens.grey(each) for each in pictures]), self._crop)
+        frame = to_frame(np.maximum.reduce([self._lens.grey(each) for each in pictures]), self.crops)
         self._frames.extend([frame] * (1 if self._frames else STACK))
         return np.stack(self._frames).view(_Observed)
 
@@ -101,9 +101,10 @@ def load(
     net: NetworkChoice | None = None,
     loss: str | Factory | None = None,
     best: bool = False,
+    snapshot: int | None = None,
     device: str = "cpu",
 ) -> Agent:
-    """Open a run's latest weights, or those of its `best` periodic evaluation.
+    """Open a run's latest weights, those of its `best` periodic evaluation, or a `snapshot`, from 0.
 
     A run with a Python network needs that `net` again, and one whose own loss changes how Q is read needs that
     `loss`: nothing is imported on a run folder's word.
@@ -111,9 +112,10 @@ def load(
     folder = run_or_bundled_agent(run)
     config = folder.config
     place = find_device(device)
-    path = folder.path / (BEST_WEIGHTS if best else LATEST_WEIGHTS)
+    path = folder.path / (BEST_WEIGHTS if best else LATEST_WEIGHTS) if snapshot is None else folder.snapshot(snapshot)
     if not path.is_file():
         reason = "best weights need a run with an evaluation" if best else "they come with the first checkpoint"
+        reason = reason if snapshot is None else "a run takes its snapshots as it trains"
         raise QarcadeError(f"{folder} has no {path.name}: {reason}.")
     described = reopen_network(config.network, net)
     weights, note = load_tensors(path)

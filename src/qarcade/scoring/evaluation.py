@@ -15,7 +15,6 @@ from qarcade.config.run_config import RunConfig, check_seed
 from qarcade.config.settings import FRAME_SKIP, MAX_EPISODES
 from qarcade.config.sizing import EMULATOR_STEP_MACS
 from qarcade.emulators.atari import Atari
-from qarcade.emulators.games import resolve_game
 from qarcade.emulators.gym import EnvOrFactory, GymSource
 from qarcade.emulators.records import TIME_LIMIT
 from qarcade.emulators.scoreboard import Scoreboard
@@ -108,7 +107,7 @@ def reopen_source(config: RunConfig, env: EnvOrFactory | None, remedy: str | Non
         if remedy and config.environment and (change := difference(config.environment, source.description)):
             raise QarcadeError(f"{source.name} is not the environment that this run trained in: {change}. {remedy}")
     elif config.atari:
-        source = Atari(resolve_game(config.game), config.settings.full_action_space, config.settings.crop)
+        source = Atari.under(config.game, config.settings)
     else:
         raise QarcadeError(f"This run played the Gymnasium environment {config.game}. Pass it as env= in Python.")
     if len(source.actions) != len(config.actions):
@@ -120,27 +119,31 @@ def evaluate(
     run: str | os.PathLike[str],
     *,
     protocol: str | None = None,
-    episodes: int = 30,
+    episodes: int | None = None,
     seed: int = 0,
     best: bool = False,
     net: NetworkChoice | None = None,
     loss: str | Factory | None = None,
     env: EnvOrFactory | None = None,
     transfer: bool = False,
+    mode: int | str | None = None,
+    difficulty: int | str | None = None,
     device: str | None = None,
     progress: Callable[[int], None] = lambda games_over: None,
 ) -> Evaluation:
     """Score a run's agent on whole games, from seeds that neither training nor its evaluations used.
 
     `protocol` defaults to `nature`, or for an agent from a Gymnasium environment to greedy play under its own rules.
-    `transfer` allows an `env` other than the one that it trained in.
+    `transfer` allows an `env` other than the one that it trained in. `mode` and `difficulty` default to the run's.
     """
     chosen = find_protocol(protocol or ("nature" if run_or_bundled_agent(run).config.atari else ENVIRONMENT))
+    episodes = chosen.games if episodes is None else episodes
     if not 1 <= episodes <= MAX_EPISODES:
         raise QarcadeError(f"episodes = {episodes}: should be from 1 to {MAX_EPISODES:,}.")
     seeds = independent_seeds(episodes, SCORING, check_seed(seed))
     agent = load(run, net=net, loss=loss, best=best)
-    source = reopen_source(agent.config, env, None if transfer else "To score it there, pass transfer=True.")
+    config = agent.config.in_variant(mode, difficulty)
+    source = reopen_source(config, env, None if transfer else "To score it there, pass transfer=True.")
     hardware = choose_hardware(device, agent.config.settings.model_copy(update={"threads": 0, "precision": "auto"}))
     light = agent.config.macs < EMULATOR_STEP_MACS  # more threads would only spin on the emulators' cores
     with hardware.tuned(seed, threads=1 if light else None):

@@ -23,7 +23,7 @@ MOST_ROWS = 16
 TAIL_BYTES = 4096
 
 
-def describe_plan(study: Study, jobs: list[Job], pending: list[Job], backend: Backend) -> str:
+def describe_plan(study: Study, jobs: list[Job], pending: list[Job], backend: Backend, notes: list[str]) -> str:
     arms, to_do = {job.arm: job for job in jobs}, Counter(job.arm for job in pending)
     rows = [("recipe/network", "steps", "runs", "to do", "RAM each", *["GPU each"] * backend.gpu)]
     for arm, job in arms.items():
@@ -36,6 +36,7 @@ def describe_plan(study: Study, jobs: list[Job], pending: list[Job], backend: Ba
         f"{study.name}: {study.description}" if study.description else study.name,
         *([f"Expected time at full size: {study.expected_time}"] if study.expected_time else []),
         f"Games: {', '.join(study.games)}. {counted(len(study.seeds), 'seed')}.",
+        *notes,
         "",
         align(rows, rules=(1,)),
         "",
@@ -51,7 +52,8 @@ def describe_result(job: Job) -> str:
         return f"Finished {job.name}"
     mean, protocol, action = (evaluations[-1].get(key) for key in ("mean", "protocol", "one_action"))
     blind = one_action_words(action)
-    return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({baselines(job.game, protocol)}){blind}"
+    beside = baselines(run.config.played, protocol)
+    return f"Finished {job.name}: {mean:,.1f} under the {protocol} protocol ({beside}){blind}"
 
 
 @dataclass

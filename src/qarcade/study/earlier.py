@@ -1,5 +1,6 @@
 """Holding a plan against the runs already in its folder. One that differs is neither reused nor overwritten."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from qarcade.config.run_config import FORMAT_VERSION, RunConfig
 from qarcade.config.settings import OPERATIONAL_KEYS
 from qarcade.errors import QarcadeError
 from qarcade.runs.folder import CONFIG, Run
-from qarcade.runs.manifest import MANIFEST, Entry, Manifest
+from qarcade.runs.manifest import MANIFEST, Entry, Manifest, Tuning
 from qarcade.study.file import Study
 from qarcade.study.job import Job
 
@@ -30,23 +31,34 @@ def reconcile(jobs: list[Job], manifest: Manifest) -> list[Job]:
     # calls. An arm keeps the number that it began with, so that later seeds are like the first.
     automatic = runs.keys() - {entry.folder for entry in manifest.runs if not entry.automatic_envs}
     envs = {job.arm: runs[job.name].config.settings.envs for job in jobs if job.name in automatic}
-    jobs = [
-        replace(job, settings=job.settings.model_copy(update={"envs": envs[job.arm]}))
-        if job.automatic_envs and job.arm in envs
-        else job
-        for job in jobs
-    ]
+    jobs = [_with(job, envs=envs[job.arm]) if job.automatic_envs and job.arm in envs else job for job in jobs]
     # Likewise an arm that an earlier release began keeps that release's defaults.
     older = {job.arm: run.config for job in jobs if (run := runs.get(job.name)) and _began_earlier(run.config)}
     jobs = [_with_defaults_of(older[job.arm], job) if job.arm in older else job for job in jobs]
-    changes = [(job, change) for job in jobs if job.name in runs and (change := _change(job, runs[job.name]))]
+    _refuse_changes([(job, runs[job.name]) for job in jobs if job.name in runs])
+    return jobs
+
+
+def reconcile_trials(jobs: list[Job]) -> list[Job]:
+    """A trial keeps the emulators that it began with, and may be further on than this round."""
+    runs = {job.name: Run(job.folder) for job in jobs if (job.folder / CONFIG).exists()}
+    jobs = [_with(job, envs=runs[job.name].config.settings.envs) if job.name in runs else job for job in jobs]
+    _refuse_changes([(_with(job, steps=sys.maxsize), runs[job.name]) for job in jobs if job.name in runs])
+    return jobs
+
+
+def _with(job: Job, **settings: Any) -> Job:
+    return replace(job, settings=job.settings.model_copy(update=settings))
+
+
+def _refuse_changes(pairs: list[tuple[Job, Run]]) -> None:
+    changes = [(job, change) for job, run in pairs if (change := _change(job, run))]
     if changes:
         job, change = changes[0]
         others = f" ({len(changes) - 1} more of the runs differ too)" if len(changes) > 1 else ""
         raise QarcadeError(
             f"{job.folder} {change}{others}. Undo the change, delete the run to repeat it, or change --out."
         )
-    return jobs
 
 
 def _began_earlier(config: RunConfig) -> bool:
@@ -55,7 +67,7 @@ def _began_earlier(config: RunConfig) -> bool:
 
 def _with_defaults_of(config: RunConfig, job: Job) -> Job:
     kept = config.settings.model_dump(exclude={"steps", *OPERATIONAL_KEYS, *job.chosen})
-    return replace(job, settings=job.settings.model_copy(update=kept))
+    return _with(job, **kept)
 
 
 def is_finished(job: Job) -> bool:
@@ -96,7 +108,7 @@ def read_manifest(root: Path) -> Manifest:
         raise QarcadeError(f"{path} is damaged. Delete it, and the study writes it again.") from None
 
 
-def updated_manifest(earlier: Manifest, study: Study, jobs: list[Job], root: Path) -> Manifest:
+def updated_manifest(earlier: Manifest, study: Study, jobs: list[Job], root: Path, tuning: Tuning | None) -> Manifest:
     """Runs that an earlier call made stay listed, so that a study can be run a part at a time."""
     runs = [
         Entry(
@@ -106,6 +118,7 @@ def updated_manifest(earlier: Manifest, study: Study, jobs: list[Job], root: Pat
             recipe=job.recipe_name,
             seed=job.seed,
             automatic_envs=job.automatic_envs,
+            arm=job.arm,
         )
         for job in jobs
     ]
@@ -122,4 +135,11 @@ def updated_manifest(earlier: Manifest, study: Study, jobs: list[Job], root: Pat
         *study.varied,
         *(earlier.factors if kept else []),
     ]
-    return Manifest(name=study.name, description=study.description, factors=list(dict.fromkeys(factors)), runs=runs)
+    return Manifest(
+        name=study.name,
+        description=study.description,
+        factors=list(dict.fromkeys(factors)),
+        runs=runs,
+        match=study.match,
+        tuning=tuning,
+    )

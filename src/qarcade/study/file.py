@@ -9,18 +9,21 @@ from typing import Any, TypeVar
 
 from qarcade.config.code import anchored, with_anchored_parts
 from qarcade.config.counts import parse_count
-from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml
+from qarcade.config.files import TomlFile, builtin_names, find_toml, read_toml, split_scale
 from qarcade.config.recipe import BUILTIN_RECIPES, Recipe, load_recipe
 from qarcade.config.run_config import MAX_SEED
 from qarcade.config.settings import Settings
 from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.errors import QarcadeError, Say, unknown_name
 from qarcade.networks import Network, resolve_network
+from qarcade.networks.network import SIZES
 from qarcade.networks.resolve import BUILTIN_NETWORKS
+from qarcade.scoring.published import find_game_set
+from qarcade.study.ranges import TUNING_KEYS, TuneRequest, read_tune, refuse_strays
 
 BUILTIN_STUDIES = Path(__file__).parent / "builtin"
 MAX_RUNS = 10_000
-STUDY_KEYS = ("description", "expected_time", "games", "nets", "recipes", "seeds")
+STUDY_KEYS = ("description", "expected_time", "games", "nets", "recipes", "seeds", "match", *TUNING_KEYS)
 
 T = TypeVar("T")
 
@@ -51,6 +54,11 @@ class Study:
     seeds: list[int]
     common: dict[str, Any]
     varied: dict[str, list[Any]]
+    match: str | None
+    """The size that the networks are to share: `parameters` or `macs`."""
+    yardstick: Entrant | None
+    """The file's first network, whose size that is."""
+    tune: TuneRequest | None
 
     @property
     def name(self) -> str:
@@ -68,9 +76,10 @@ def load_study(name: str | Path, say: Say) -> Study:
     )
     for key, value in settings.items():
         if isinstance(value, dict):
-            raise file.error(f"a study has no [{key}] table. Write each setting on its own line.", key)
+            raise file.error(f"a study has no [{key}] table, only [tune]. Write each setting on its own line.", key)
         if key not in Settings.model_fields:
             raise file.error(unknown_name("key", key, [*STUDY_KEYS, *Settings.model_fields]), key)
+    refuse_strays(file)
     if "games" not in file.data:
         raise file.error('this study names no games. Add a line such as games = ["breakout"].')
     for key, value in file.data.items():
@@ -81,16 +90,21 @@ def load_study(name: str | Path, say: Say) -> Study:
     seeds, base = _read_seeds(file), file.path.parent
     lists = [_listed(file, key) for key in ("games", "nets", "recipes")]
     check_size(file, [*lists, seeds, *varied.values()])  # before any of the files that it names is read
+    nets = [_read_entrant(file, *entry) for entry in enumerate(_listed(file, "nets"))]
+    tune_games = _each_game(_read_each(file, "tune_games", lambda game: _read_games(game, say)))
     return Study(
         file,
         description=_read_text(file, "description"),
         expected_time=_read_text(file, "expected_time"),
-        games=_read_each(file, "games", lambda game: _read_game(game, say)),
-        nets=[_read_entrant(file, *entry) for entry in enumerate(_listed(file, "nets"))],
+        games=_each_game(_read_each(file, "games", lambda game: _read_games(game, say))),
+        nets=nets,
         recipes=_read_each(file, "recipes", lambda recipe: load_recipe(recipe, base)),
         seeds=seeds,
         common={key: value for key, value in settings.items() if key not in varied},
         varied=varied,
+        match=_read_match(file),
+        yardstick=next(iter(nets), None),
+        tune=read_tune(file, tune_games, {*settings, *(key for net in nets for key in net.own_settings)}),
     )
 
 
@@ -109,7 +123,7 @@ def choose(
     known_recipes = {name.lower(): recipe for recipe in study.recipes for name in (recipe.name, recipe.path.name)}
     return replace(
         study,
-        games=[_read_game(game, say) for game in games] or study.games,
+        games=_each_game([_read_games(game, say) for game in games]) or study.games,
         nets=[_chosen_entrant(study, str(net)) for net in nets] or study.nets,
         recipes=[known_recipes.get(str(name).lower()) or load_recipe(name) for name in recipes] or study.recipes,
         seeds=list(itertools.islice(itertools.chain(study.seeds, further_seeds), seeds or len(study.seeds))),
@@ -128,7 +142,8 @@ def find_entrant(spelling: str, base: Path | None) -> Entrant:
     if network.code:
         address = anchored(spelling, base)
     else:
-        address = _address(find_toml("network", spelling, BUILTIN_NETWORKS, base), BUILTIN_NETWORKS)
+        name, scale = split_scale(spelling)
+        address = _address(find_toml("network", name, BUILTIN_NETWORKS, base), BUILTIN_NETWORKS) + scale
     return Entrant(network, address, spelling)
 
 
@@ -164,11 +179,27 @@ def _read_each(file: TomlFile, key: str, read: Callable[[str], T]) -> list[T]:
     return values
 
 
-def _read_game(spelling: str, say: Say) -> str:
+def _each_game(lists: list[list[str]]) -> list[str]:
+    """Sets may overlap. A game that is named twice by itself stays so, and is refused later."""
+    games = [game for named in lists for game in named]
+    return list(dict.fromkeys(games)) if len(games) > len(lists) else games
+
+
+def _read_match(file: TomlFile) -> str | None:
+    if "match" not in file.data:
+        return None
+    if (size := _read_text(file, "match").strip().lower()) not in SIZES:
+        raise file.error(unknown_name("size to match", size, SIZES), "match")
+    return size
+
+
+def _read_games(spelling: str, say: Say) -> list[str]:
+    if members := find_game_set(spelling):
+        return members
     game = resolve_game(spelling)
     if notice := id_notice(spelling):
         say(notice)
-    return game
+    return [game]
 
 
 def _read_entrant(file: TomlFile, index: int, entry: object) -> Entrant:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import Recipe, default_recipe
-from qarcade.config.settings import ATARI_OBSERVATION, SettingError
+from qarcade.config.settings import ATARI_OBSERVATION, STANDARD, SettingError
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
 from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
-EVALUATION_GAMES = 30
 MOST_ACTIONS = 18
 MAX_NAME_BYTES = 120
 
@@ -30,6 +30,10 @@ def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, sa
     _refuse_twins(study, "recipes", [recipe.name for recipe in study.recipes])
 
     arms = list(_arms(study, overrides, root, gpu))
+    for game, variant in itertools.product(study.games, {arm.settings.variant for arm in arms} - {STANDARD}):
+        from qarcade.emulators.ale import load_game
+
+        load_game(game, full_action_space=False, variant=variant)  # which refuses one that the game lacks
     return [
         replace(arm, name=f"{game}/{arm.name}/seed{seed}", game=game, seed=seed)
         for seed, game, arm in itertools.product(study.seeds, study.games, arms)
@@ -42,15 +46,17 @@ def _arms(study: Study, overrides: dict[str, Any], root: Path, gpu: bool) -> Ite
         raise QarcadeError("A study's runs are processes of their own, so name your code as FILE.py:NAME.")
     varied = {key: [overrides[key]] if key in overrides else values for key, values in study.varied.items()}
     for recipe in study.recipes:
-        evaluation = {} if "eval_episodes" in recipe.chosen else {"eval_episodes": EVALUATION_GAMES}
         for entrant in study.nets or [find_entrant(recipe.net, recipe.net_base)]:
             size = entrant.network.size(ATARI_OBSERVATION, MOST_ACTIONS)
             taken: set[tuple[Any, ...]] = set()
             for values in itertools.product(*varied.values()):
                 point = dict(zip(varied, values, strict=True))
-                chosen = evaluation | study.common | entrant.own_settings | point | overrides
+                chosen = study.common | entrant.own_settings | point | overrides
                 try:
                     asked, own = recipe.settle(chosen, python=bool(entrant.network.code))
+                    if "eval_episodes" not in recipe.chosen | chosen.keys():
+                        chosen["eval_episodes"] = PROTOCOLS[asked.eval_protocol].games
+                        asked = asked.model_copy(update={"eval_episodes": chosen["eval_episodes"]})
                     settings = fit_settings(asked, gpu)
                 except SettingError as error:
                     raise _located(error, study, entrant, recipe, overrides) from None
@@ -104,5 +110,5 @@ def _refuse_repeat(study: Study, point: dict[str, Any], taken: set[tuple[Any, ..
 
 def _folder_name(name: str) -> str:
     """One path component. A name that had to be changed gets a hash, and so stays distinct."""
-    safe = re.sub(r"[^\w.,=+-]|^[.-]|\.$", "_", name).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    safe = re.sub(r"[^\w.,=+@-]|@(?!\d)|^[.-]|\.$", "_", name).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
     return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"

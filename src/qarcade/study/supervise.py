@@ -2,11 +2,12 @@
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from qarcade.config.counts import counted
 from qarcade.config.recipe import Overrides, parse_overrides
 from qarcade.errors import QarcadeError, to_stderr
 from qarcade.runs.manifest import Manifest
@@ -16,7 +17,9 @@ from qarcade.study.board import Board, describe_plan
 from qarcade.study.earlier import check_folder, is_finished, read_manifest, reconcile, updated_manifest
 from qarcade.study.file import choose, load_study
 from qarcade.study.job import Job
+from qarcade.study.matching import describe_match, matched
 from qarcade.study.plan import plan_jobs
+from qarcade.study.tuning import describe_tuning, has_diverged, plan_tuning, search, untuned, with_best_values
 from qarcade.terminal import Display
 
 POLL_SECONDS = 0.1
@@ -29,7 +32,7 @@ class StudyResult:
     runs: list[Path]
     """Every run's folder, in the order of the plan."""
     errors: dict[Path, str]
-    """The runs that failed, and why."""
+    """The runs that failed, and why. If trials of a search did, no other run has started."""
 
 
 def run_study(
@@ -58,44 +61,73 @@ def run_study(
     if any(isinstance(names, str) for names in (games, nets, recipes)):
         raise QarcadeError('games, nets and recipes take lists, as in nets=["nature"].')
     overrides = parse_overrides(set) | ({} if steps is None else {"steps": steps})
-    chosen = choose(load_study(study, say), games, nets, recipes, seeds, say)
+    chosen = matched(choose(load_study(study, say), games, nets, recipes, seeds, say))
     root = Path(out).expanduser().resolve()
     check_folder(root)
     backend = find_backend(engine)(device, jobs)
     planned = plan_jobs(chosen, overrides, root, backend.gpu, say)
-    backend.accept(
-        [job for job in reconcile(planned, read_manifest(root)) if not is_finished(job)]
-    )  # refusals come first
 
-    with ExitStack() as stack:
-        if not dry_run:
-            from qarcade.runs.writer import locked  # imports PyTorch
-
-            root.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(root))
+    def take_stock() -> tuple[Manifest, list[Job], str]:
+        """Hold the plan against what the folder has, and hand the backend what is left."""
         earlier = read_manifest(root)
-        planned = reconcile(planned, earlier)
-        pending = [job for job in planned if not is_finished(job)]
-        backend.accept(pending)
-        plan = describe_plan(chosen, planned, pending, backend)
-        errors = {}
-        if not dry_run:
-            say(plan)
-            manifest = updated_manifest(earlier, chosen, planned, root)
+        tuning = plan_tuning(chosen, planned, {*overrides}, earlier.tuning)
+        unknown = {job.arm for job in untuned(tuning, planned)}
+        known = reconcile([job for job in with_best_values(tuning, planned) if job.arm not in unknown], earlier)
+        current = list(({job.name: job for job in planned} | {job.name: job for job in known}).values())
+        backend.accept(pending := [job for job in current if not is_finished(job)])
+        notes = describe_match(chosen) + describe_tuning(tuning, planned)
+        plan = describe_plan(chosen, current, pending, backend, notes)
+        return updated_manifest(earlier, chosen, current, root, tuning), pending, plan
+
+    def run_round(name: str, trials: list[Job]) -> bool:
+        manifest.write(root)
+        if trials:
+            say(f"{name}: {counted(len(trials), 'run')}.")
+            (own := find_backend(engine)(device, jobs)).accept(trials)
+            errors.update(
+                {
+                    job.folder: error
+                    for job, error in _supervise(own, trials, len(trials), quiet)
+                    if not has_diverged(error)
+                }
+            )
+        return not errors
+
+    plan = take_stock()[2]  # before the lock, so that a refusal writes nothing
+    errors: dict[Path, str] = {}
+    result = StudyResult(root, plan, [job.folder for job in planned], errors)
+    if dry_run:
+        return result
+
+    from qarcade.runs.writer import locked  # imports PyTorch
+
+    root.mkdir(parents=True, exist_ok=True)
+    with locked(root):
+        manifest, pending, plan = take_stock()
+        say(plan)
+        if manifest.tuning and (arms := untuned(manifest.tuning, planned)):
+            if not search(manifest.tuning, planned, chosen.seeds, run_round):
+                return result
             manifest.write(root)
-            if pending:
-                with closing(Display(quiet)) as display:
-                    board = Board(pending, len(planned), backend.gpu, display)
-                    errors = _supervise(backend, pending, manifest, board)
-    return StudyResult(root, plan, [job.folder for job in planned], errors)
+            for arm in arms:
+                best = manifest.tuning.searches[arm.arm].best or {}
+                say(f"Tuned {arm.arm}: {', '.join(f'{key} = {value:g}' for key, value in best.items())}")
+            manifest, pending, _ = take_stock()
+        manifest.write(root)
+        entries = {entry.folder: entry for entry in manifest.runs}
+        for job, error in _supervise(backend, pending, len(planned), quiet) if pending else ():
+            errors[job.folder] = entries[job.name].error = error
+            manifest.write(root)
+    return result
 
 
-def _supervise(backend: Backend, pending: list[Job], manifest: Manifest, board: Board) -> dict[Path, str]:
+def _supervise(backend: Backend, pending: list[Job], total: int, quiet: bool) -> Iterator[tuple[Job, str]]:
+    """Run the jobs that the backend has accepted, and yield each failure as it comes."""
     from qarcade.training.interrupts import Interrupts
 
-    root, left = pending[0].root, len(pending)
-    entries, errors = {entry.folder: entry for entry in manifest.runs}, {}
-    with Interrupts(root) as interrupts, closing(backend):
+    left = len(pending)
+    with closing(Display(quiet)) as display, Interrupts(pending[0].root) as interrupts, closing(backend):
+        board = Board(pending, total, backend.gpu, display)
         backend.start()
         while left:
             time.sleep(POLL_SECONDS)
@@ -103,8 +135,6 @@ def _supervise(backend: Backend, pending: list[Job], manifest: Manifest, board: 
             for job, error in backend.poll():
                 left -= 1
                 if error:
-                    errors[job.folder] = entries[job.name].error = error
-                    manifest.write(root)
+                    yield job, error
                 board.ended(job, error)
             board.refresh()
-    return errors

@@ -11,7 +11,7 @@ from qarcade.emulators.records import Records, as_bytes, empty_records
 from qarcade.learning.learner import Learner
 from qarcade.learning.replay import Replay
 from qarcade.runs.checkpoint import Checkpoint, Counters
-from qarcade.runs.folder import Summary
+from qarcade.runs.folder import SNAPSHOT_SHARES, Summary
 from qarcade.runs.writer import RunWriter
 from qarcade.training.clock import Clock
 
@@ -28,6 +28,17 @@ class Keeper:
     clock: Clock
     hardware: Hardware
     saved_at: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        # Those that an earlier stretch passed stay as they are.
+        begun, share = self.counters.steps > 0, self.clock.share_done()
+        self._snapshots = {number: at for number, at in enumerate(SNAPSHOT_SHARES) if not begun or at > share}
+
+    def keep_snapshots(self) -> None:
+        for number, share in list(self._snapshots.items()):
+            if share <= self.clock.share_done():
+                self.writer.keep_snapshot(number, self.learner.player.state())
+                del self._snapshots[number]
 
     def store(self, records: Records) -> None:
         self.store_inbox()

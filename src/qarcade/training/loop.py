@@ -53,6 +53,7 @@ class Trainer:
         """Log, evaluate and save, as each falls due."""
         if final or self.clock.share_done() < 1:
             new_best = self.monitor.record(final)
+            self.keeper.keep_snapshots()
             if final or new_best or self.keeper.save_is_due():
                 self.keeper.save(self.monitor.summary(finished=final))
                 self.clock.lap("saving")

@@ -147,7 +147,7 @@ class Monitor:
                 lambda _: self._interrupts.check(),
             )
         self._log("evals", {"mean": result.mean, **vars(result)})
-        self._display.say(f"Step {format_count(counters.steps)}: {result.sentence(plan.config.game)}")
+        self._display.say(f"Step {format_count(counters.steps)}: {result.sentence(plan.config.played)}")
         if counters.best_score is not None and result.mean <= counters.best_score:
             return False
         counters.best_score, counters.best_step = result.mean, counters.steps
@@ -158,7 +158,7 @@ class Monitor:
         self._rewards.append(self._mark())
         reward, steps, _ = (now - then for now, then in zip(self._rewards[-1], self._rewards[0], strict=True))
         progress = Progress(
-            game=self._plan.config.game,
+            game=self._plan.config.played,
             steps=self._counters.steps,
             updates=self._learner.updates,
             share_done=self._clock.share_done(),

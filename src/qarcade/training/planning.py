@@ -1,11 +1,14 @@
 """From a request to a plan that can work, or to a refusal before any work starts."""
 
 import math
+import os
 import platform
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 import qarcade
 from qarcade.accelerate import Hardware, choose_hardware
@@ -15,8 +18,8 @@ from qarcade.config.code import reopen_part
 from qarcade.config.counts import format_count
 from qarcade.config.protocols import ENVIRONMENT
 from qarcade.config.recipe import default_recipe, load_recipe
-from qarcade.config.run_config import FORMAT_VERSION, RunConfig, Stretch, check_seed
-from qarcade.config.settings import ATARI_OBSERVATION, MAX_ENVS, OPERATIONAL_KEYS, Settings, make_settings
+from qarcade.config.run_config import FORMAT_VERSION, NO_VARIANTS, RunConfig, Stretch, check_seed
+from qarcade.config.settings import ATARI_OBSERVATION, MAX_ENVS, OPERATIONAL_KEYS, STANDARD, Settings, make_settings
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.games import id_notice, resolve_game
 from qarcade.emulators.gym import EnvOrFactory, GymSource
@@ -25,6 +28,7 @@ from qarcade.errors import QarcadeError
 from qarcade.learning.parts import Parts
 from qarcade.networks import NetworkChoice, reopen_network, resolve_network
 from qarcade.scoring.evaluation import reopen_source
+from qarcade.training.origin import Donor
 from qarcade.training.trial import try_out
 
 GYMNASIUM_ENVS = 8  # they step one after another, so more would only put off the first whole games
@@ -39,6 +43,7 @@ class Plan:
     replay_in_host_memory: bool
     notices: list[str]
     """For the user, once nothing has been refused."""
+    first_weights: dict[str, Tensor] | None = None
 
     @property
     def compiled(self) -> bool:
@@ -56,19 +61,28 @@ def plan_new_run(
     seed: int,
     device: str | None,
     overrides: dict[str, Any],
+    start_from: str | os.PathLike[str] | None = None,
 ) -> Plan:
     if minutes is not None and "steps" in overrides:
         raise QarcadeError("Give --steps or --minutes, not both.")
     if minutes is not None and not 0 < minutes < math.inf:
         raise QarcadeError(f"minutes = {minutes}: should be a number above 0.")
     notices: list[str] = []
-    recipe = load_recipe(recipe_name) if recipe_name else default_recipe(has_gpu(device), notices.append)
-    network = resolve_network(recipe.net, recipe.net_base) if net is None else resolve_network(net)
+    donor = None if start_from is None else Donor.open(start_from)
+    say = (lambda _: None) if donor else notices.append
+    recipe = load_recipe(recipe_name) if recipe_name else default_recipe(has_gpu(device), say)
     gym = None if isinstance(game, str) else GymSource(game)
+    if donor:
+        recipe = donor.recipe(recipe, bool(recipe_name), gym.name if gym else resolve_game(str(game)), gym is None)
+        network = donor.network(net)
+    else:
+        network = resolve_network(recipe.net, recipe.net_base) if net is None else resolve_network(net)
     if gym and "eval_protocol" not in recipe.chosen:
         overrides = {"eval_protocol": "nature" if gym.is_atari else ENVIRONMENT} | overrides
     settings, own = recipe.settle(overrides, python=bool(network.code), atari=gym is None or gym.is_atari)
-    source = gym or Atari(resolve_game(str(game)), settings.full_action_space, settings.crop)
+    if gym and settings.variant != STANDARD:
+        raise QarcadeError(NO_VARIANTS)
+    source = gym or Atari.under(str(game), settings)
     if source.single:
         settings = _for_one_environment(settings)
 
@@ -95,7 +109,14 @@ def plan_new_run(
         versions={},
     )
     notices += filter(None, [None if gym else id_notice(str(game)), advice(device)])
-    return _settle(config, Parts(network, len(source.actions), settings, own), source, hardware, 0, notices)
+    config, weights = donor.gift(config, recipe.chosen.union(overrides)) if donor else (config, None)
+    if origin := config.origin:
+        head = ", with a fresh head" * origin.fresh_head
+        notices.append(
+            f"Starting from {origin.name}, which had {format_count(origin.steps)} steps of {origin.game}{head}."
+        )
+    plan = _settle(config, Parts(network, len(source.actions), settings, own), source, hardware, 0, notices)
+    return replace(plan, first_weights=weights)
 
 
 def plan_continuation(

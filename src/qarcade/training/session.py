@@ -61,6 +61,8 @@ def run_plan(
         keeper = Keeper(writer, replay, store, learner, exploration, counters, clock, hardware)
         if checkpoint:
             keeper.restore(checkpoint)
+        elif plan.first_weights:
+            learner.start_from(plan.first_weights)
         if plan.compiled:
             say("Compiling the network, which takes up to a minute the first time.")
         if learner.online.batch_blind and (plan.compiled or hardware.queues_work):
@@ -72,6 +74,7 @@ def run_plan(
         writer.begin()
         if not checkpoint:
             keeper.save(None)
+            keeper.keep_snapshots()
         elif counters.steps:
             writer.publish_weights(checkpoint)  # in case the last process died just after committing it
         tally = Tally([pool.size for pool in pools], settings, writer, counters, clock)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from qarcade.accelerate import Engine
 from qarcade.config.settings import FRAME_SIDE
-from qarcade.emulators.colour import Picture
 from qarcade.emulators.screens import CROP_ROWS, UNCROPPED_HEIGHT
+from qarcade.emulators.single import Picture
 
 GRID = 12  # patches along each side of a frame
 PATCH_SIGMA, BLUR_SIGMA = 4.0, 3.0  # in pixels of a frame
@@ -42,7 +42,7 @@ class Saliency:
         patches = torch.einsum("iy,jx->ijyx", sides, sides).reshape(-1, 1, FRAME_SIDE, FRAME_SIDE)
         # The first mask is empty, so that the unchanged Q is rounded as the others are.
         self._masks = torch.cat([torch.zeros_like(patches[:1]), patches])
-        self._steps = 0
+        self._renewal = 0
         self._peak = 1e-12
         self._glow: Image.Image
 
@@ -64,12 +64,12 @@ class Saliency:
         heat[top:bottom] = np.asarray(grid.resize((width, bottom - top), Image.Resampling.BICUBIC))
         return heat.clip(0, 1)
 
-    def overlay(self, screen: Picture, stack: NDArray[np.uint8]) -> Picture:
-        """The screen with its glow. Call it once a step."""
-        if self._steps % STEPS_PER_MAP == 0:
+    def overlay(self, screen: Picture, stack: NDArray[np.uint8], step: int) -> Picture:
+        """The screen with its glow."""
+        if step >= self._renewal:
+            self._renewal = step + STEPS_PER_MAP
             shades = np.rint(self.heat(stack, *screen.shape[:2]) * (len(_GLOW) - 1)).astype(np.intp)
             self._glow = Image.fromarray(_GLOW[shades])
-        self._steps += 1
         picture = Image.fromarray(screen)
         picture.paste(self._glow, mask=self._glow)
         return np.asarray(picture)

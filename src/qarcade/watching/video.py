@@ -13,10 +13,10 @@ import zstandard
 from av.filter import Graph
 
 from qarcade.atomic import write_atomically
-from qarcade.emulators.colour import STEPS_PER_SECOND, Picture
+from qarcade.emulators.single import Picture
 from qarcade.errors import QarcadeError
 
-STEP = Fraction(1, STEPS_PER_SECOND)
+SMOOTH_GIF_RATE = 30  # browsers slow a faster GIF down
 PALETTE_SAMPLE = 4  # a GIF's palette is chosen from one picture in this many
 
 _H264_OPTIONS = {
@@ -40,7 +40,7 @@ def check_video_path(video: Path) -> None:
         raise QarcadeError(f"Cannot write {video}: its folder is read-only. Choose another with --video.")
 
 
-def write_video(video: Path, pictures: Iterator[Picture]) -> None:
+def write_video(video: Path, pictures: Iterator[Picture], rate: int) -> None:
     """One frame for each picture, of which there must be at least one."""
     first = next(pictures)
     height, width, _ = first.shape
@@ -49,25 +49,25 @@ def write_video(video: Path, pictures: Iterator[Picture]) -> None:
     gif = video.suffix.lower() == ".gif"
     with av.open(content, "w", "gif" if gif else "mp4") as container:
         if gif:
-            stream = container.add_stream("gif", STEPS_PER_SECOND)
-            stream.pix_fmt, frames = "pal8", _with_one_palette(pictures, height, width)
+            stream = container.add_stream("gif", rate)
+            stream.pix_fmt, frames = "pal8", _with_one_palette(pictures, height, width, rate)
         else:
-            stream = container.add_stream("libx264", STEPS_PER_SECOND, _H264_OPTIONS)
-            stream.pix_fmt, frames = "yuv420p", _frames(pictures)
+            stream = container.add_stream("libx264", rate, _H264_OPTIONS)
+            stream.pix_fmt, frames = "yuv420p", _frames(pictures, rate)
         stream.height, stream.width = height, width
         for frame in chain(frames, [None]):  # None drains the encoder
             container.mux(stream.encode(frame))
     write_atomically(video, content.getvalue())
 
 
-def _frames(pictures: Iterable[Picture]) -> Iterator[av.VideoFrame]:
+def _frames(pictures: Iterable[Picture], rate: int) -> Iterator[av.VideoFrame]:
     for index, picture in enumerate(pictures):
         frame = av.VideoFrame.from_ndarray(picture, "rgb24")
-        frame.pts, frame.time_base = index, STEP
+        frame.pts, frame.time_base = index, Fraction(1, rate)
         yield frame
 
 
-def _with_one_palette(pictures: Iterable[Picture], height: int, width: int) -> Iterator[av.VideoFrame]:
+def _with_one_palette(pictures: Iterable[Picture], height: int, width: int, rate: int) -> Iterator[av.VideoFrame]:
     """With one palette and no dithering, a GIF stores only the pixels that change.
 
     The palette is known only at the end. Until then the pictures wait compressed: raw, they take gigabytes.
@@ -79,7 +79,7 @@ def _with_one_palette(pictures: Iterable[Picture], height: int, width: int) -> I
 
     graph = Graph()
     samples, source = (
-        graph.add("buffer", f"video_size={width}x{height}:pix_fmt=rgb24:time_base={STEP}") for _ in range(2)
+        graph.add("buffer", f"video_size={width}x{height}:pix_fmt=rgb24:time_base=1/{rate}") for _ in range(2)
     )
     choose, apply = graph.add("palettegen"), graph.add("paletteuse", "dither=none:diff_mode=rectangle")
     sink = graph.add("buffersink")
@@ -88,9 +88,9 @@ def _with_one_palette(pictures: Iterable[Picture], height: int, width: int) -> I
     choose.link_to(apply, 0, 1)
     apply.link_to(sink)
     graph.configure()
-    for sample in chain(_frames(map(unpack, waiting[::PALETTE_SAMPLE])), [None]):
+    for sample in chain(_frames(map(unpack, waiting[::PALETTE_SAMPLE]), rate), [None]):
         samples.push(sample)
-    for frame in _frames(map(unpack, waiting)):
+    for frame in _frames(map(unpack, waiting), rate):
         source.push(frame)
         indexed = sink.pull()
         assert isinstance(indexed, av.VideoFrame)

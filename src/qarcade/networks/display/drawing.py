@@ -1,5 +1,6 @@
 """A diagram of a network: a column for each layer, over its nodes and independent weights."""
 
+import itertools
 import math
 import textwrap
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon, Rectangle
 
 from qarcade.errors import QarcadeError
-from qarcade.networks.display.layer_table import fold, format_window
+from qarcade.networks.display.layer_table import brief, fold, format_window
 from qarcade.networks.display.pictures import GREY, INK
 from qarcade.networks.network import Shape, Size, Stage, format_shape, walk
 
@@ -28,7 +29,10 @@ SCREEN = ("#4b5563", "#e5e7eb")
 WEIGHTED = ("#0072b2", "#d6e9f5")
 UNWEIGHTED = ("#009e73", "#d5f0e7")
 BLOCK = ("#7b3294", "#e9dcf0")
+ATTENTION = ("#b8860b", "#fbf0cc")
 HEAD = ("#d55e00", "#fbe3d1")
+
+JOINS = {"residual": "+", "sum": "+", "product": "\N{MULTIPLICATION SIGN}", "concat": "||"}
 
 Point = tuple[float, float]
 
@@ -41,37 +45,47 @@ class Column:
     notes: list[str] = field(default_factory=list)
     kernel: Shape = ()
     weights: int = 0
+    skip: str = ""
+    """The sign by which its input, passed round it, joins its output."""
+    attends: bool = False
 
 
-def draw_network(name: str, stages: list[Stage]) -> Figure:
-    """`stages` end with the head."""
-    columns = _columns(stages)
-    if len(columns) > MOST_COLUMNS:
-        raise QarcadeError(f"{name} has {len(columns)} layers to draw, past the limit of {MOST_COLUMNS}.")
-    bands = math.ceil(len(columns) / COLUMNS_PER_BAND)
-    per_band = math.ceil(len(columns) / bands)
-    table_top = CAPTION_TOP - LINE_HEIGHT * (1.6 + max(len(column.notes) for column in columns))
-    left, right, bottom, top = -1.6, (per_band - 0.5) * COLUMN_WIDTH, table_top - 0.85, 1.15
+def draw_networks(networks: dict[str, list[Stage]]) -> Figure:
+    """One below the other. Each one's stages end with the head."""
+    drawn = {name: _columns(stages) for name, stages in networks.items()}
+    if (count := sum(map(len, drawn.values()))) > MOST_COLUMNS:
+        raise QarcadeError(f"{' and '.join(drawn)}: {count} layers to draw is past the limit of {MOST_COLUMNS}.")
+    bands = []
+    for name, columns in drawn.items():
+        per_band = math.ceil(len(columns) / math.ceil(len(columns) / COLUMNS_PER_BAND))
+        for start in range(0, len(columns), per_band):
+            shown = columns[start : start + per_band]
+            table_top = CAPTION_TOP - LINE_HEIGHT * (1.6 + max(len(column.notes) for column in shown))
+            top = 1.15 + 0.35 * any(column.skip for column in shown) + 0.75 * (not start)
+            bands.append((name, start, shown, table_top, top))
+    left, right = -1.6, (max(len(band[2]) for band in bands) - 0.5) * COLUMN_WIDTH
+    heights = [top - table_top + 0.85 for *_, table_top, top in bands]
 
-    figure = Figure(figsize=(right - left, bands * (top - bottom)))
-    for band in range(bands):
-        axes = figure.add_axes((0, 1 - (band + 1) / bands, 1, 1 / bands))
-        axes.set(xlim=(left, right), ylim=(bottom, top))
+    figure = Figure(figsize=(right - left, sum(heights)))
+    grid = figure.add_gridspec(len(bands), height_ratios=heights, left=0, right=1, bottom=0, top=1, hspace=0)
+    for place, (name, start, shown, table_top, top) in enumerate(bands):
+        axes = figure.add_subplot(grid[place])
+        axes.set(xlim=(left, right), ylim=(table_top - 0.85, top))
         axes.set_axis_off()
-        shown = columns[band * per_band : (band + 1) * per_band]
-        _draw_band(axes, shown, screen=max(columns[0].shape[1:]), continued=band > 0)
+        _draw_band(axes, shown, screen=max(drawn[name][0].shape[1:]), continued=start > 0)
         _draw_counts(axes, shown, left, table_top)
-    size, first = Size.of(stages), figure.axes[0]
-    totals = f"{size.parameters:,} weights and {size.macs:,} multiply-adds, with a linear head"
-    first.text(left, top + 0.45, name, size=15, weight="bold", color=INK)
-    first.text(left, top + 0.19, totals, size=10, color=GREY)
+        if not start:
+            size = Size.of(networks[name])
+            totals = f"{size.parameters:,} weights and {size.macs:,} multiply-adds, with a linear head"
+            axes.text(left, top - 0.3, name, size=15, weight="bold", color=INK)
+            axes.text(left, top - 0.56, totals, size=10, color=GREY)
     return figure
 
 
 def _columns(stages: list[Stage]) -> list[Column]:
     columns = [Column("input", stages[0].input, SCREEN)]
     for row in fold(stages):
-        stage, title = row.stage, row.stage.kind.replace("_", " ")
+        stage, title = row.stage, row.stage.title.removesuffix(" (+ input)")
         weights = sum(part.parameters for part in walk([stage]))
         notes = [row.activation] if row.activation else []
         if stage.input == stage.output and not (stage.macs or stage.kernel or stage.branches):
@@ -85,7 +99,10 @@ def _columns(stages: list[Stage]) -> list[Column]:
             colors, notes = BLOCK, [line for branch in stage.branches for line in _branch_lines(branch)]
         if stage.kind == "head":
             title, colors, notes = "Q-values", HEAD, ["one per action"]
-        columns.append(Column(title, stage.output, colors, notes, stage.kernel, weights))
+        skip = JOINS[stage.kind] if stage.kind == "residual" or not all(stage.branches) else ""
+        attends = any(part.title.startswith("attention") for part in walk([stage]))
+        colors = ATTENTION if attends else colors
+        columns.append(Column(title, stage.output, colors, notes, stage.kernel, weights, skip, attends))
     return [
         replace(column, notes=[*column.notes[: MOST_CAPTION_LINES - 1], "…"])
         if len(column.notes) > MOST_CAPTION_LINES
@@ -96,15 +113,9 @@ def _columns(stages: list[Stage]) -> list[Column]:
 
 def _branch_lines(branch: list[Stage]) -> list[str]:
     """Such as 24@1x1 → 32@3x3, leaving out activations and normalisation."""
-    parts = []
-    for stage in branch:
-        if stage.kind == "conv":
-            parts.append(f"{stage.output[0]}@{format_window(stage.kernel)}")
-        elif stage.kind == "fc":
-            parts.append(f"fc {stage.output[0]}")
-        elif stage.kernel or stage.branches:
-            parts.append(stage.kind.replace("_", " "))
-    return textwrap.wrap(" → ".join(parts or [stage.kind for stage in branch] or ["identity"]), 22)
+    parts = [brief(stage) for stage in branch if stage.macs or stage.kernel or stage.branches]
+    unbroken = [part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts or [stage.title for stage in branch]]
+    return textwrap.wrap(" → ".join(unbroken), 22)
 
 
 def _draw_band(axes: Axes, columns: list[Column], screen: int, continued: bool) -> None:
@@ -118,6 +129,8 @@ def _draw_band(axes: Axes, columns: list[Column], screen: int, continued: bool) 
             _draw_links(axes, columns[index - 1], column, x, screen)
         elif continued:
             axes.text(-1.15, 0, "… →", size=13, color=GREY, ha="center", va="center")
+        if column.skip:
+            _draw_skip(axes, column, x)
         axes.text(x, 0.95, format_shape(column.shape), size=10, color=INK, ha="center")
         axes.text(x, CAPTION_TOP, column.title, size=10, weight="bold", color=column.colors[0], ha="center")
         for line, note in enumerate(column.notes, start=1):
@@ -177,12 +190,33 @@ def _draw_links(axes: Axes, before: Column, column: Column, x: float, screen: in
         for source in sources:
             for target in _units(column.shape, x):
                 axes.plot(*zip(source, target, strict=True), color="#b6bcc6", linewidth=0.35, zorder=1)
+    elif column.attends and len(before.shape) == 3:
+        _draw_attention(axes, before, column, x, screen)
     elif column.kernel and len(before.shape) == 3:
         _draw_window(axes, before, column, x, screen)
     else:
         start = max(source[0] for source in sources) + 0.05
         end = _sheets(column.shape, x, screen)[0][0] - 0.05
         axes.annotate("", (end, 0), (start, 0), arrowprops={"arrowstyle": "-|>", "color": GREY})
+
+
+def _draw_skip(axes: Axes, column: Column, x: float) -> None:
+    """An arc from the layer before, over this one."""
+    edge, height = column.colors[0], 1.2
+    arc = {"arrowstyle": "-|>", "color": edge, "connectionstyle": "arc3,rad=-0.25", "shrinkB": 8}
+    axes.annotate("", (x, height), (x - COLUMN_WIDTH + 0.16, height), arrowprops=arc)
+    axes.add_patch(Circle((x, height), 0.095, ec=edge, fc="white", linewidth=0.9))
+    axes.text(x, height, column.skip, size=9, color=edge, ha="center", va="center")
+
+
+def _draw_attention(axes: Axes, before: Column, column: Column, x: float, screen: int) -> None:
+    """Every position of the previous layer feeds one unit."""
+    left, bottom, width, height = _sheets(column.shape, x, screen)[-1]
+    unit = (left + 0.35 * width, bottom + 0.65 * height)
+    left, bottom, width, height = _sheets(before.shape, x - COLUMN_WIDTH, screen)[-1]
+    for across, up in itertools.product((0.2, 0.5, 0.8), repeat=2):
+        source = (left + across * width, bottom + up * height)
+        axes.plot(*zip(source, unit, strict=True), ".-", color=ATTENTION[0], linewidth=0.4, markersize=2, zorder=3)
 
 
 def _draw_window(axes: Axes, before: Column, column: Column, x: float, screen: int) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qarcade.config.protocols import PROTOCOLS
-from qarcade.emulators.colour import ColourGame, Picture
 from qarcade.emulators.screens import UNCROPPED_HEIGHT, to_frame
+from qarcade.emulators.single import ColourGame, Picture
 from qarcade.networks.display.pictures import GREY, INK
 
 STEPS = 82  # of random play: most games have begun by then, and Breakout's ball is in the air

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from string import ascii_lowercase
 from typing import Any
 
@@ -45,17 +46,18 @@ def _rows(stages: list[Stage], branch: tuple[str, ...] = ()) -> Iterator[Row]:
         block = row.stage
         for index, inside in enumerate(block.branches):
             mark = "|" if block.kind == "residual" else ascii_lowercase[index % 26]
-            yield from _rows(inside or [Stage("identity", block.input, block.input)], (*branch, mark))
+            yield from _rows(inside or [Stage("skip", block.input, block.input)], (*branch, mark))
 
 
 def layers_json(stages: list[Stage]) -> list[dict[str, Any]]:
     """Shapes are [channels, height, width]. The rows' counts sum to the network's."""
     return [
         {
-            "type": row.stage.kind,
+            "type": "identity" if row.stage.kind == "skip" else row.stage.kind,
             "activation": row.activation,
             "branch": list(row.branch),
             "input": row.stage.input,
+            "groups": row.stage.groups,
             "filter": row.stage.kernel or None,
             "stride": row.stage.stride or None,
             "output": row.stage.output,
@@ -83,7 +85,7 @@ def layer_table(stages: list[Stage]) -> str:
     lines: list[Sequence[str]] = [HEADINGS]
     for row, values in zip(rows, cells, strict=True):
         marks = "".join(f"{mark} " for mark in row.branch)
-        name = f"{row.stage.kind.replace('_', ' ')} {row.activation or ''}"
+        name = f"{row.stage.title} {row.activation or ''}"
         first, *rest = textwrap.wrap(name, max(LEAST_NAME_WIDTH, room - len(marks)), subsequent_indent=" ")
         lines.append([marks + first, *values])
         lines += [[marks + part, *[""] * len(values)] for part in rest]
@@ -99,6 +101,37 @@ def _cells(stage: Stage) -> list[str]:
         *(f"{count:,}" if count else "" for count in (stage.nodes, stage.parameters, stage.macs)),
         format_window(stage.field),
     ]
+
+
+def outline(stages: list[Stage]) -> list[str]:
+    """A few words for each layer that has weights or a window, and for each block."""
+    return [
+        "".join(f"{mark} " for mark in row.branch) + brief(row.stage)
+        for row in _rows(stages)
+        if row.stage.macs or row.stage.kernel or row.stage.branches or row.stage.kind == "skip"
+    ]
+
+
+def brief(stage: Stage) -> str:
+    """Such as 32@8x8/4: filters, kernel and stride."""
+    stride = f"/{format_window(stage.stride, brief=True)}" if set(stage.stride) - {1} else ""
+    if stage.kernel and stage.macs:
+        kind = f" {stage.title.replace('conv', '').strip(', ')}" if stage.groups > 1 else ""
+        return f"{stage.output[0]}@{format_window(stage.kernel)}{stride}{kind}"
+    return f"{stage.title} {stage.output[0]}" if stage.macs and len(stage.output) == 1 else stage.title + stride
+
+
+def side_by_side(networks: dict[str, list[Stage]]) -> str:
+    """Sizes, each beside the first network's, and then the layers."""
+    sizes = [Size.of(stages) for stages in networks.values()]
+    lines = [["", *networks]]
+    for label, key in {"weights": "parameters", "mult-adds": "macs", "nodes": "nodes", "features": "features"}.items():
+        counts = [getattr(size, key) for size in sizes]
+        lines.append([label, *(f"{count:,} ({count / counts[0]:.2f})" for count in counts)])
+    layers = [["", *row] for row in zip_longest(*map(outline, networks.values()), fillvalue="")]
+    layers[0][0] = "layers"
+    widths = [max(map(len, column)) for column in zip(*lines, *layers, strict=True)]
+    return align([*lines, *(list(map(str.ljust, row, widths)) for row in layers)], rules=(1, len(lines)))
 
 
 def align(lines: Sequence[Sequence[str]], rules: tuple[int, ...]) -> str:

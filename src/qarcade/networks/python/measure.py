@@ -120,6 +120,9 @@ class _Recorder:
         before, after = tuple(inputs[0].shape[1:]), tuple(output.shape[1:])
         stage = Stage(type(module).__name__, before, after, self.count_new_parameters(module), self.count_new_macs())
 
+        if isinstance(module, nn.Conv2d | nn.MultiheadAttention):
+            stage = replace(stage, groups=module.groups if isinstance(module, nn.Conv2d) else module.num_heads)
+
         view = self._views.get(inputs[0])
         if isinstance(module, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d):
             stage = replace(stage, kernel=_pair(module.kernel_size), stride=_pair(module.stride))

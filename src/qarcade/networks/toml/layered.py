@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from qarcade.config.files import TomlFile, read_toml
+from qarcade.config.settings import ATARI_OBSERVATION
 from qarcade.errors import QarcadeError, unknown_name
 from qarcade.networks.network import Network, Shape, Stage
 from qarcade.networks.toml.parse import LayerError, dump_layers, parse_layers
 from qarcade.networks.toml.shapes import plan
+from qarcade.networks.toml.widths import scaled_layers
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,6 +40,19 @@ class LayeredNetwork(Network):
             raise file.error("description should be text in quotes.", "description")
         network = cls(path.stem, file.data.get("layers"), file)
         network.summary = summary
+        return network
+
+    def scaled(self, factor: float) -> LayeredNetwork:
+        if factor == 1:
+            return self
+        name = f"{self.name}@{factor:g}"
+        try:
+            layers = parse_layers(dump_layers(scaled_layers(self._layers, self.stages(ATARI_OBSERVATION), factor)))
+            plan(layers, ATARI_OBSERVATION)
+        except LayerError as error:
+            raise QarcadeError(f"{name} does not work. Try another factor. With its widths rounded, {error}") from None
+        network = LayeredNetwork(name, dump_layers(layers))
+        network.summary = f"{self.summary}{', at' if self.summary else 'At'} {factor:g} times the width"
         return network
 
     def stages(self, observation_shape: Shape) -> list[Stage]:

@@ -98,6 +98,12 @@ class GroupNorm(Layer):
     groups: Width
 
 
+class Attention(Layer):
+    """Each position of an image attends to all of them."""
+
+    heads: Width = 1
+
+
 class Dropout(Layer):
     rate: float = Field(strict=True, ge=0, lt=1)
 
@@ -120,8 +126,10 @@ LAYER_TYPES: dict[str, type[Layer]] = {
     **dict.fromkeys(["max_pool", "avg_pool"], Pooling),
     **dict.fromkeys(["block", "residual"], Block),
     **dict.fromkeys(["concat", "sum", "product"], Parallel),
+    "attention": Attention,
     "dropout": Dropout,
     "group_norm": GroupNorm,
     **dict.fromkeys(["layer_norm", "batch_norm", "global_avg_pool", "global_max_pool", "flatten"], Layer),
+    "position_embedding": Layer,
     **dict.fromkeys(ACTIVATIONS, Layer),
 }

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from qarcade.networks.network import Stage
-from qarcade.networks.toml.layers import ACTIVATIONS, Conv, Dropout, FullyConnected, GroupNorm, Pooling
+from qarcade.networks.toml.layers import ACTIVATIONS, Attention, Conv, Dropout, FullyConnected, GroupNorm, Pooling
 
 
 class Flatten(nn.Module):
@@ -26,6 +26,33 @@ class ChannelNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         normalised: Tensor = self.norm(x.permute(0, 2, 3, 1))
         return normalised.permute(0, 3, 1, 2)
+
+
+class SelfAttention(nn.Module):
+    """Over the positions of an image (Vaswani et al. 2017)."""
+
+    def __init__(self, channels: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.queries_keys_values, self.output = nn.Linear(channels, 3 * channels), nn.Linear(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        projected = self.queries_keys_values(x.permute(0, 2, 3, 1).flatten(1, 2))
+        queries, keys, values = projected.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values)
+        tokens: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
+        return tokens.view(x.shape[0], *x.shape[2:], x.shape[1]).permute(0, 3, 1, 2)
+
+
+class PositionEmbedding(nn.Module):
+    """A learned vector for each position, without which attention cannot tell where anything is."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.1 * torch.randn(1, *shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight.to(x.dtype)
 
 
 class Residual(nn.Module):
@@ -48,6 +75,8 @@ class Branches(nn.Module):
         outputs: list[Tensor] = [branch(x) for branch in self.branches]
         if self.join == "concat":
             return torch.cat(outputs, dim=1)
+        if any(output.dim() == 4 for output in outputs):  # flat features stand for the channels of an image
+            outputs = [output[:, :, None, None] if output.dim() == 2 else output for output in outputs]
         joined = outputs[0]
         for output in outputs[1:]:
             joined = joined + output if self.join == "sum" else joined * output
@@ -98,6 +127,8 @@ def _module(stage: Stage) -> nn.Module:
             return nn.Linear(channels, units, bias)
         case GroupNorm(groups=groups):
             return nn.GroupNorm(groups, channels)
+        case Attention(heads=heads):
+            return SelfAttention(channels, heads)
         case Dropout(rate=rate):
             return nn.Dropout(rate)
     match stage.kind:
@@ -109,6 +140,8 @@ def _module(stage: Stage) -> nn.Module:
             return nn.AdaptiveAvgPool2d(1)
         case "global_max_pool":
             return nn.MaxPool2d(stage.kernel)
+        case "position_embedding":
+            return PositionEmbedding(stage.input)
         case "flatten":
             return Flatten()
         case "residual":

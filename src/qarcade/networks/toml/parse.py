@@ -10,6 +10,7 @@ from qarcade.networks.toml.layers import LAYER_TYPES, MAX_DEPTH, MAX_LAYERS, Blo
 
 EXAMPLE = '{ type = "conv", filters = 32, kernel = 8, stride = 4, activation = "relu" }'
 SYNONYMS = {"linear": "fc", "dense": "fc", "conv2d": "conv", "convolution": "conv", "add": "sum"}
+SYNONYMS |= {"self_attention": "attention", "positional_embedding": "position_embedding", "multiply": "product"}
 
 
 class LayerError(Exception):

@@ -1,10 +1,21 @@
 """Following a shape through layers: every size, count and mismatch, by arithmetic alone."""
 
+import math
 from dataclasses import replace
 
 from qarcade.config.lines import Address
 from qarcade.networks.network import Shape, Stage, format_shape, linear_stage, walk
-from qarcade.networks.toml.layers import Block, Conv, FullyConnected, GroupNorm, Layer, Parallel, Pooling, Weighted
+from qarcade.networks.toml.layers import (
+    Attention,
+    Block,
+    Conv,
+    FullyConnected,
+    GroupNorm,
+    Layer,
+    Parallel,
+    Pooling,
+    Weighted,
+)
 from qarcade.networks.toml.parse import LayerError
 from qarcade.networks.view import View, kernel_span
 
@@ -67,6 +78,11 @@ class _Chain:
             self._add(replace(stage, layer=layer))
         elif isinstance(layer, Pooling):
             self._pool(layer)
+        elif isinstance(layer, Attention):
+            self._attention(layer)
+        elif layer.type == "position_embedding":
+            self._need_image()
+            self._add(Stage(layer.type, self.shape, self.shape, math.prod(self.shape), layer=layer))
         elif isinstance(layer, Parallel):
             branches = [self._branch(b, (*address, "branches", i)) for i, b in enumerate(layer.branches)]
             self._join(layer.type, branches)
@@ -148,7 +164,21 @@ class _Chain:
         stage = self._slide(layer, layer.filters, span, layer.stride, layer.padding)
         fan_in = channels // layer.groups * layer.kernel[0] * layer.kernel[1]
         parameters = (fan_in + layer.bias) * layer.filters
-        self._add(replace(stage, kernel=layer.kernel, parameters=parameters, macs=fan_in * stage.nodes))
+        macs = fan_in * stage.nodes
+        self._add(replace(stage, kernel=layer.kernel, parameters=parameters, macs=macs, groups=layer.groups))
+
+    def _attention(self, layer: Attention) -> None:
+        self._need_image()
+        channels, positions = self.shape[0], math.prod(self.shape[1:])
+        if channels % layer.heads:
+            raise _Misfit(
+                f"{layer.heads} heads do not split its {format_shape(self.shape)} input. "
+                f"Set heads to a divisor of {channels}."
+            )
+        self.view = self.view.through(self.view.screen, (1, 1))
+        macs = positions * channels * (4 * channels + 2 * positions)
+        parameters = 4 * channels * (channels + 1)
+        self._add(Stage(layer.type, self.shape, self.shape, parameters, macs, groups=layer.heads, layer=layer))
 
     def _pool(self, layer: Pooling) -> None:
         self._need_image()
@@ -172,16 +202,35 @@ class _Chain:
 
     def _join(self, kind: str, branches: list["_Chain"]) -> None:
         shapes = [branch.shape for branch in branches]
-        remedy = ""
-        if len({len(shape) for shape in shapes}) > 1:
-            remedy = 'End the image branches with "flatten".'
-        elif len({shape[1:] for shape in shapes}) > 1:
-            remedy = 'Heights and widths must agree: use equal strides and padding = "same".'
-        elif kind != "concat" and len(set(shapes)) > 1:
-            remedy = 'End each with the same number of filters or units, or use "concat".'
-        if remedy:
+        joined = _side_by_side(shapes) if kind == "concat" else _broadcast(shapes)
+        if isinstance(joined, str):
             listing = " and ".join(map(format_shape, dict.fromkeys(shapes)))
-            raise _Misfit(f"its branches give {listing}, which cannot be joined. {remedy}")
-        channels = sum(shape[0] for shape in shapes) if kind == "concat" else shapes[0][0]
-        self.view = self.view.widest([branch.view for branch in branches])
-        self._add(Stage(kind, self.shape, (channels, *shapes[0][1:]), branches=tuple(b.stages for b in branches)))
+            raise _Misfit(f"its branches give {listing}, which cannot be joined. {joined}")
+        self.view = self.view.widest(
+            [branch.view for branch in branches], [b.view for b in branches if b.shape[1:] == joined[1:]]
+        )
+        self._add(Stage(kind, self.shape, joined, branches=tuple(branch.stages for branch in branches)))
+
+
+_SAME_SIDES = 'Heights and widths must agree: use equal strides and padding = "same".'
+
+
+def _side_by_side(shapes: list[Shape]) -> Shape | str:
+    """The shape of a concatenation, or the remedy."""
+    if len({len(shape) for shape in shapes}) > 1:
+        return 'End the image branches with "flatten".'
+    if len({shape[1:] for shape in shapes}) > 1:
+        return _SAME_SIDES
+    return sum(shape[0] for shape in shapes), *shapes[0][1:]
+
+
+def _broadcast(shapes: list[Shape]) -> Shape | str:
+    """The shape of a sum or a product, or the remedy. A side of 1 is repeated, and flat features are channels."""
+    depth = max(map(len, shapes))
+    sides = [set(each) - {1} for each in zip(*((*shape, 1, 1)[:depth] for shape in shapes), strict=True)]
+    if any(len(each) > 1 for each in sides[1:]):
+        return _SAME_SIDES
+    if len(sides[0]) > 1:
+        flatten = ' To join flat features, end the image branches with "flatten".' * (min(map(len, shapes)) < depth)
+        return f'End each with the same number of filters or units, or with 1, or use "concat".{flatten}'
+    return tuple(max(each, default=1) for each in sides)

@@ -1,6 +1,6 @@
 """Sorting runs into arms, whose seeds are pooled, and arms into groups, whose arms are compared."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -101,36 +101,52 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
-def arrange(collection: Collection) -> tuple[list[Group], list[Logbook]]:
-    """The groups, and the runs that are left out of them as copies of other runs."""
+@dataclass(frozen=True)
+class Arrangement:
+    groups: list[Group]
+    """Networks are compared within each recipe or setting, and settings within each recipe."""
+    crosswise: list[Group]
+    """Where networks are compared, the values of the settings are too, within each network."""
+    copies: list[Logbook]
+    """Left out, as other runs have their seed and settings."""
+
+
+def arrange(collection: Collection, names: Mapping[str, str] = {}) -> Arrangement:
+    """`names` replace the labels of networks and arms."""
     factors = _factors(collection)
     twins = grouped(
         collection.logbooks,
         lambda run: (run.config.game, run.config.seed, *run.conditions.values(), *_values(run, factors)),
     )
     logbooks = [max(same, key=lambda run: (run.state == "finished", run.steps)) for same in twins.values()]
-    # Networks are compared within each recipe or setting, and settings within each recipe.
-    compared = ["net"] if "net" in factors else [key for key in factors if key != "recipe"] or factors
-    context = [key for key in factors if key not in compared]
+    settings = [key for key in dict.fromkeys(factors) if key not in ("net", "recipe")]
     networks = network_labels(logbooks)
     colors: dict[str, str] = {}
     controlled = any(logbook.config.settings.learning_rate == 0 for logbook in logbooks)
 
     def label(logbook: Logbook, keys: Sequence[str]) -> str:
-        return ", ".join(_level(logbook, key, networks, controlled) for key in keys)
+        return ", ".join(names.get(level := _level(logbook, key, networks, controlled), level) for key in keys)
 
-    groups = []
-    for members in grouped(logbooks, lambda run: _values(run, context)).values():
-        protocol = _common_protocol(members)
-        arms = []
-        for seeds in grouped(members, lambda run: (run.config.game, *_values(run, compared))).values():
-            seeds.sort(key=lambda run: run.config.seed)
-            name, network = label(seeds[0], compared or ["net"]), label(seeds[0], ["net"])
-            tint = colors.setdefault(name, color(len(colors)))
-            arms.append(Arm(name, network, tint, seeds[0].config.game, protocol, seeds))
-        groups.append(Group(label(members[0], context), protocol, compared, grouped(arms, lambda a: a.game)))
+    def groups_comparing(compared: list[str]) -> Iterator[Group]:
+        context = [key for key in dict.fromkeys(factors) if key not in compared]
+        for members in grouped(logbooks, lambda run: _values(run, context)).values():
+            protocol = _common_protocol(members)
+            arms = []
+            for seeds in grouped(members, lambda run: (run.config.game, *_values(run, compared))).values():
+                seeds.sort(key=lambda run: run.config.seed)
+                name, network = label(seeds[0], compared or ["net"]), networks[seeds[0].conditions["net"]]
+                tint = colors.setdefault(name, color(len(colors)))
+                arms.append(Arm(name, network, tint, seeds[0].config.game, protocol, seeds))
+            yield Group(label(members[0], context), protocol, compared, grouped(arms, lambda arm: arm.game))
+
+    groups = list(groups_comparing(["net"] if "net" in factors else settings or factors))
+    crosswise = list(groups_comparing(settings)) if "net" in factors and settings else []
     counted = set(logbooks)
-    return groups, [logbook for logbook in collection.logbooks if logbook not in counted]
+    return Arrangement(
+        groups,
+        [group for group in crosswise if len(group.arms) > len(group.games)],
+        [logbook for logbook in collection.logbooks if logbook not in counted],
+    )
 
 
 def pairs_to_compare(ranking: Sequence[Item]) -> list[tuple[Item, Item]]:

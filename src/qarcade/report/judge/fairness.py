@@ -6,10 +6,11 @@ from qarcade.config.counts import format_count
 from qarcade.report import words
 from qarcade.report.judge.arms import Arm, Group, grouped, network_labels, varies
 from qarcade.report.read.logbook import STEP_TOLERANCE, Logbook
+from qarcade.scoring.published import BENCHMARK_STEPS
 
 STEPS_COMPLETED = "steps completed"
 # A recipe sets these too, but a longer run or another network is no merit of the recipe.
-_NOT_THE_RECIPES = ("net", "steps", "minutes", "extended")
+_NOT_THE_RECIPES = ("net", "steps", "minutes", "extended", "from")
 
 
 def confounds(arms: Sequence[Arm], factors: Sequence[str]) -> list[str]:
@@ -21,6 +22,14 @@ def confounds(arms: Sequence[Arm], factors: Sequence[str]) -> list[str]:
         for key in (logbooks[0].conditions if logbooks else ())
         if key not in factors and varies(logbooks, key, [] if key in _NOT_THE_RECIPES else by_recipe)
     ]
+    # Two searches may have given the seeds of one arm different values.
+    keys += {
+        key: None
+        for arm in arms
+        for run in arm.scored
+        for key in run.tuned
+        if key not in keys and len({getattr(other.config.settings, key) for other in arm.scored}) > 1
+    }
     lengths = [key for key in ("steps", "minutes") if key in factors]
     for runs in grouped(logbooks, lambda run: tuple(map(run.condition, lengths))).values():
         reached = [run.scored_at(arms[0].protocol) for run in runs]
@@ -29,6 +38,12 @@ def confounds(arms: Sequence[Arm], factors: Sequence[str]) -> list[str]:
         if cut_short or min(reached) < (1 - STEP_TOLERANCE) * max(reached):
             return [*(key for key in keys if key != "steps"), STEPS_COMPLETED]
     return keys
+
+
+def within_benchmark(arm: Arm) -> bool:
+    """Whether its scores compare with those of Atari-100k."""
+    alike = not any(run.config.settings.sticky_actions or run.config.origin for run in arm.logbooks)
+    return arm.protocol == "atari_100k" and arm.steps <= BENCHMARK_STEPS and alike
 
 
 def confound_warnings(group: Group) -> list[str]:
@@ -42,6 +57,12 @@ def confound_warnings(group: Group) -> list[str]:
         if key == "extended":
             return _who_has_what(
                 arms, "Extended, with the step size of a shorter run at first", lambda run: run.extended or "no"
+            )
+        if any(key in run.tuned for arm in arms for run in arm.scored):
+            return _who_has_what(
+                arms,
+                key,
+                lambda run: f"{words.setting(getattr(run.config.settings, key))} ({run.tuned.get(key, 'not tuned')})",
             )
         own = key == "init" and any(run.condition(key) == "own" for arm in arms for run in arm.scored)
         remedy = " A Python network keeps its own first weights unless you set init." * own
@@ -66,6 +87,10 @@ def lesser_differences(group: Group) -> list[str]:
             keys = [key for key in logbooks[0].conditions if key not in (*_NOT_THE_RECIPES, "recipe")]
             if keys := [key for key in keys if varies(logbooks, key)]:
                 found.append(f"These settings differ, and count as the recipe: {words.listing(keys, 50)}.")
+        if group.protocol == "atari_100k" and not all(within_benchmark(arm) for arm in arms if arm.scores):
+            found.append(
+                "The published Atari-100k agents had 100k steps in all and no sticky actions, unlike these runs."
+            )
         if group.protocol is None and any(run.protocol for run in logbooks):
             found.append("Scores are of training games, as not every run has an evaluation under one protocol.")
         return found

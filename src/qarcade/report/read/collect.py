@@ -9,11 +9,12 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from qarcade.config.counts import format_count
 from qarcade.errors import QarcadeError
 from qarcade.report.read.logbook import Logbook, read_logbook
 from qarcade.runs import Run, find_runs
 from qarcade.runs.folder import CONFIG, find_files
-from qarcade.runs.manifest import MANIFEST, Entry, Manifest
+from qarcade.runs.manifest import MANIFEST, TRIALS, Entry, Manifest, Search, Tuning
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Collection:
     logbooks: list[Logbook] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     studies: list[Manifest] = field(default_factory=list)
+    searches: dict[Path, tuple[Tuning, Search]] = field(default_factory=dict)
+    """By the folder of each run that a tuned study lists."""
     warnings: list[str] = field(default_factory=list)
 
     def shorten(self, text: object) -> str:
@@ -50,7 +53,9 @@ def collect(folders: Sequence[Path]) -> Collection:
     places: dict[Path, Entry | None] = {}
     for folder in dict.fromkeys(folders):
         found = _listed_runs(folder, collection)
-        found |= {run.path: None for run in find_runs(folder) if run.path not in found}
+        trials = [path.with_name(TRIALS) for path in find_files(folder, MANIFEST)]
+        runs = [run.path for run in find_runs(folder) if not any(map(run.path.is_relative_to, trials))]
+        found |= {path: None for path in runs if path not in found}
         if not found:
             raise QarcadeError(f"There are no runs in {folder}. Give the --out folder of train or study.")
         places |= {path: listed or places.get(path) for path, listed in found.items()}
@@ -63,11 +68,22 @@ def collect(folders: Sequence[Path]) -> Collection:
             collection.unread.append(Unread(path, "failed" if error else "waiting", error or "", listed))
             continue
         try:
-            collection.logbooks.append(read_logbook(Run(path), error))
+            collection.logbooks.append(_with_tuning(read_logbook(Run(path), error), collection))
         except (QarcadeError, OSError) as problem:
             collection.unread.append(Unread(path, "damaged", collection.shorten(problem), listed))
     collection.logbooks = _tell_environments_apart(collection.logbooks)
     return collection
+
+
+def _with_tuning(logbook: Logbook, collection: Collection) -> Logbook:
+    tuning, search = collection.searches.get(logbook.run.path, (None, Search()))
+    if not tuning or not search.best or logbook.config.settings.model_dump(include={*tuning.ranges}) != search.best:
+        return logbook
+    budget = f"in {tuning.trials} trials and {format_count(tuning.budget)} steps"
+    return replace(
+        logbook,
+        tuned={key: f"tuned from {each.low:g} to {each.high:g} {budget}" for key, each in tuning.ranges.items()},
+    )
 
 
 def _tell_environments_apart(logbooks: list[Logbook]) -> list[Logbook]:
@@ -95,5 +111,8 @@ def _listed_runs(folder: Path, collection: Collection) -> dict[Path, Entry | Non
             collection.warnings.append(f"{name} is damaged, so what is under study is inferred from the runs.")
             continue
         collection.studies.append(study)
-        listed |= {Path(os.path.normpath(path.parent / run.folder)): run for run in study.runs}
+        listed |= (own := {Path(os.path.normpath(path.parent / run.folder)): run for run in study.runs})
+        if tuning := study.tuning:
+            searched = {folder: run.arm for folder, run in own.items() if run.arm in tuning.searches}
+            collection.searches |= {folder: (tuning, tuning.searches[arm]) for folder, arm in searched.items()}
     return listed

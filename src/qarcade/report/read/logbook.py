@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -43,6 +43,8 @@ class Logbook:
     """What it chose whatever it saw, if it ended by ignoring the screen."""
     extended: str | None
     """How its schedules differ from those of a run that had its length from the start."""
+    tuned: dict[str, str] = field(default_factory=dict)
+    """The settings whose values a study's search chose, each with that search's range and budget."""
 
     @property
     def network_name(self) -> str:
@@ -67,8 +69,16 @@ class Logbook:
             "recipe": config.recipe,
             "minutes": config.minutes,
             "extended": self.extended,
+            "from": config.origin and f"{config.origin.name} ({config.origin.sha256[:6]})",
             **settings,
+            **self.tuned,
         }
+
+    def compute(self, steps: Floats) -> Floats:
+        """The multiply-adds of acting and learning up to each step, by the size of the network with a linear head."""
+        settings = self.config.settings
+        passes = (4 + settings.double) * settings.reuse  # forward, two backward, and the target's
+        return self.config.macs * (steps + passes * np.maximum(0, steps - settings.warmup_steps))
 
     @property
     def hardware(self) -> str:
@@ -145,7 +155,7 @@ def _read_logbook(run: Run, error: str | None) -> Logbook:
     error = None if finished else (summary.error if summary else None) or error
     return Logbook(
         run=run,
-        config=config,
+        config=config.model_copy(update={"game": config.played}),  # a variant is a game of its own
         state="finished" if finished else "failed" if error else "unfinished",
         error=error,
         # The logs of a live or killed run are ahead of its last checkpoint.

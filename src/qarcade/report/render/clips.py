@@ -1,7 +1,7 @@
 """A short video of each network's agent. This is the only part of a report that needs PyTorch."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,13 +24,15 @@ class Clips:
         return bool(self.videos or self.notes)
 
 
-def make_clips(groups: list[Group], nets: Sequence[str]) -> Clips:
+def make_clips(groups: list[Group], nets: Sequence[str], each: Callable[[float], None]) -> Clips:
+    """`each` hears the share that is done."""
     clips = Clips()
     subjects = clip_subjects(groups)
     for caption, logbook in subjects.items():
         if len(clips.videos) == MAX_CLIPS:
             clips.notes.append(f"A report holds at most {MAX_CLIPS} clips. `qarcade watch` shows any run.")
             break
+        each(len(clips.videos) / min(len(subjects), MAX_CLIPS))
         try:
             clips.videos[caption] = b64encode(_film(logbook, nets)).decode()
         except QarcadeError as error:

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from qarcade.report.figure import APART, BAND_OPACITY, GREY, GRID, Estimate, Floats, Panel, Series
+from qarcade.report.figure import APART, AXES, GREY, GRID, Estimate, Floats, Panel, Series
 
 Spec = dict[str, Any]
 
@@ -14,7 +14,7 @@ _ESTIMATE_HOVER = "%{x:.4~r}<extra>%{fullData.name}</extra>"
 
 
 def chart(panel: Panel) -> Spec:
-    """Traces over training carry `steps` and `seconds`, and the page makes one of them their x."""
+    """Traces over training carry `steps`, `time` and `compute`, and the page makes one of them their x."""
     layout: Spec = {
         "margin": {"l": 10, "r": 12, "t": 8, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 11, "color": "#374151"},
@@ -34,11 +34,18 @@ def chart(panel: Panel) -> Spec:
         names = {"tickvals": rows, "ticktext": labels, "range": [len(rows) - 0.4, -0.9], "fixedrange": True}
         layout |= {"xaxis": value_axis, "yaxis": _AXIS | names, "height": 84 + 36 * len(rows)}
     else:
-        traces = [trace for series in panel.series for trace in _series_traces(series)]
+        traces = [trace for series in panel.series for trace in _series_traces(series, bool(panel.against))]
         scale = {"type": "log", "exponentformat": "power", "minorloglabels": "none"} if panel.log_scale else {}
         layout |= {"xaxis": _AXIS | {"rangemode": "tozero"}, "yaxis": value_axis | scale, "hovermode": "x"}
+    if panel.against:
+        title = {"text": _text(panel.against), "standoff": 6}
+        layout["xaxis"] = _AXIS | {
+            "title": title,
+            "type": "log" if panel.against_log else "linear",
+            "exponentformat": "e",
+        }
     layout["shapes"] = [_level(*level, bool(panel.estimates)) for level in levels.items()]
-    return {"traces": traces, "layout": layout, "overTraining": not panel.estimates}
+    return {"traces": traces, "layout": layout, "overTraining": not (panel.estimates or panel.against)}
 
 
 def _text(text: str) -> str:
@@ -50,9 +57,10 @@ def _rounded(values: Floats) -> list[float]:
     return [float(f"{value:.5g}") for value in values]
 
 
-def _series_traces(series: Series) -> list[Spec]:
+def _series_traces(series: Series, one_axis: bool) -> list[Spec]:
     points = series.points
-    clock = {"steps": points.steps.round().astype(int).tolist(), "seconds": _rounded(points.seconds)}
+    places = {"x": points.steps} if one_axis else {axis: series.along(axis) for axis in AXES}
+    clock = {key: _rounded(along) for key, along in places.items() if along is not None}
     line = clock | {
         "y": _rounded(points.values),
         "name": _text(series.label),
@@ -61,8 +69,8 @@ def _series_traces(series: Series) -> list[Spec]:
         "marker": {"color": series.color, "size": 5},
         "hovertemplate": _HOVER,
     }
-    if series.style == "dashed":
-        line["line"] = {"color": series.color, "width": 1.3, "dash": "dash"}
+    if dash := {"dashed": "dash", "dotted": "dot"}.get(series.style):
+        line["line"] = {"color": series.color, "width": 1.3, "dash": dash}
     if not points.band:
         return [line]
     low, high = points.band
@@ -73,7 +81,7 @@ def _series_traces(series: Series) -> list[Spec]:
         "line": {"color": series.color, "width": 6 if len(low) == 1 else 0},
         "fill": "toself",
         "fillcolor": series.color,
-        "opacity": BAND_OPACITY,
+        "opacity": series.band_opacity,
         "hoverinfo": "skip",
     }
     return [band, line]

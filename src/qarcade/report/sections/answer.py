@@ -84,6 +84,11 @@ def _many_games(group: Group, verdicts: Verdicts, across: AcrossGames | None) ->
             f"With random play at 0 and a human at 1, the interquartile mean over {len(across.games)} games "
             f"({words.scoring(group.protocol)}) is {means}."
         )
+        if published := [f"{mean:.3f} for {name}" for name, mean in across.published_means.items()]:
+            sentences.append(f"The published ones are {words.listing(published)}.")
+        if across.medians:
+            medians = words.listing(f"{_with_interval(each)} for {each.label}" for each in across.medians)
+            sentences.append(f"Atari-5 puts the median over all 57 games at {medians}.")
     if any(len(arm.scores) == 1 for arm in group.arms):
         sentences.append("Scores from one seed have no interval: another seed may score quite differently.")
     return sentences
@@ -107,14 +112,15 @@ def _ranking_across_games(group: Group, across: AcrossGames | None) -> list[str]
 def _against_published(label: str, arms: list[Arm], name_games: bool) -> list[str]:
     dqn = {arm.game: arm.mean > arm.baselines.dqn for arm in arms if arm.baselines.dqn is not None}
     human = [arm.mean > arm.baselines.human for arm in arms if arm.baselines.human is not None]
+    rival = arms[0].baselines.dqn_label if arms[0].baselines.others else "DQN"
     if not dqn:
         return [f"{label} has scores on {counted(len(arms), 'game')}, and no published DQN to compare."]
     sentences = [
-        f"{label} scores above the published DQN on {sum(dqn.values())} of {counted(len(dqn), 'game')}, "
+        f"{label} scores above the published {rival} on {sum(dqn.values())} of {counted(len(dqn), 'game')}, "
         f"and above a human on {sum(human)} of {len(human)} ({words.scoring(arms[0].protocol)})."
     ]
     if name_games and any(dqn.values()) and (behind := [game for game, ahead in dqn.items() if not ahead]):
-        sentences.append(f"It does not pass DQN on {words.listing(behind)}.")
+        sentences.append(f"It does not pass {rival} on {words.listing(behind)}.")
     return sentences
 
 

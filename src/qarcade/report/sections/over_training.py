@@ -9,9 +9,11 @@ from qarcade.report import words
 from qarcade.report.figure import Figure, Panel, Series, color
 from qarcade.report.judge.arms import Arm, Group, grouped
 from qarcade.report.read.logbook import Logbook
-from qarcade.report.sections.curve import TRAINING_SCORE, learning_curve
+from qarcade.report.sections.beside import beside_published
+from qarcade.report.sections.curve import TRAINING_SCORE, learning_curve, line_of
 from qarcade.report.sections.resample import over_seeds
 from qarcade.report.table import Row, Table
+from qarcade.scoring.published_curves import CurveSource
 
 _BANDS = "Lines are means over the same seeds throughout, and bands span the lowest to the highest."
 
@@ -44,10 +46,12 @@ _DIAGNOSTICS = (
 )
 
 
-def learning_figures(group: Group) -> list[Figure]:
+def learning_figures(group: Group, published: Sequence[CurveSource] = ()) -> list[Figure]:
     one_run = len(group.logbooks) == 1
     scores = [learning_curve(group.logbooks[0])] if one_run else _figures(group, "Learning curves", _SCORES)
-    figures = scores + _figures(group, "Loss and Q", _LEARNING, minor=True)
+    figures = [beside_published(figure, group, published) for figure in scores] + _figures(
+        group, "Loss and Q", _LEARNING, minor=True
+    )
     return [figure for figure in figures if any(panel.series for panel in figure.panels)]
 
 
@@ -101,6 +105,7 @@ def _panels(arms: list[Arm], quantity: Quantity) -> list[Panel]:
                 series=series,
                 levels=baselines.levels if quantity in _SCORES else {},
                 may_be_log=quantity.may_be_log,
+                game=arms[0].game,
             )
         )
     return panels
@@ -112,10 +117,10 @@ def _series(arm: Arm, runs: set[Logbook], key: str) -> list[Series]:
     together = [run for run in own if run.state == "finished"] or [run for run in own if run.state != "failed"]
     series = []
     if points := over_seeds([run.curves[key] for run in together]):
-        series.append(Series(arm.label, arm.color, points, "marked" if key == "evaluation" else "line"))
+        series.append(line_of(together[0], arm.label, arm.color, points, "marked" if key == "evaluation" else "line"))
     for run in own:
         if run not in together and (points := over_seeds([run.curves[key]])):
-            series.append(Series(f"{arm.label}, {run.state} run", arm.color, points, "dashed"))
+            series.append(line_of(run, f"{arm.label}, {run.state} run", arm.color, points, "dashed"))
     return series
 
 
@@ -123,8 +128,8 @@ def _dormant_panel(arm: Arm) -> Panel:
     series, runs = [], [run for run in arm.logbooks if run.state == "finished"] or arm.logbooks
     for index, layer in enumerate(dict.fromkeys(layer for run in arm.logbooks for layer in run.dormant)):
         if points := over_seeds([run.dormant[layer] for run in runs if layer in run.dormant]):
-            series.append(Series(layer, color(index), replace(points, band=None)))
-    return Panel(title=arm.label, subtitle=arm.game, axis_label="Share of units", series=series)
+            series.append(line_of(runs[0], layer, color(index), replace(points, band=None)))
+    return Panel(title=arm.label, subtitle=arm.game, game=arm.game, axis_label="Share of units", series=series)
 
 
 def diagnostic_table(group: Group) -> Table | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qarcade.report.figure import Points
+from qarcade.report.figure import Floats, Points
 from qarcade.report.read.logbook import STEP_TOLERANCE
 
 MAX_POINTS = 160
@@ -20,6 +20,14 @@ def over_seeds(curves: list[Points]) -> Points | None:
     curves = [curve for curve in curves if len(curve.values)]
     if len(curves) < 2:
         return thinned(curves[0]) if curves else None
+    if (found := aligned(curves)) is None:
+        return None
+    steps, seconds, values = found
+    return Points(steps, seconds, values.mean(0), (values.min(0), values.max(0)))
+
+
+def aligned(curves: list[Points]) -> tuple[Floats, Floats, Floats] | None:
+    """The steps that all of them reach, the mean time at each, and a row of values for each curve."""
     steps = np.unique(np.concatenate([curve.steps for curve in curves]))
     slack = STEP_TOLERANCE * steps[-1]
     steps = steps[
@@ -33,4 +41,4 @@ def over_seeds(curves: list[Points]) -> Points | None:
         steps = steps[np.append(np.diff(steps) > slack / 4, True)]
     values = np.array([np.interp(steps, curve.steps, curve.values) for curve in curves])
     seconds = np.mean([np.interp(steps, curve.steps, curve.seconds) for curve in curves], axis=0)
-    return Points(steps, seconds, values.mean(0), (values.min(0), values.max(0)))
+    return steps, seconds, values

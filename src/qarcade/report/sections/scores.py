@@ -7,11 +7,10 @@ from qarcade import stats
 from qarcade.config.counts import counted, format_count, format_duration
 from qarcade.report import words
 from qarcade.report.figure import Estimate, Figure, Panel
-from qarcade.report.judge.across_games import MIN_SEEDS_TO_RANK, AcrossGames
 from qarcade.report.judge.arms import MOST_ARMS_PAIRED, Arm, Group, grouped
-from qarcade.report.judge.verdicts import MIN_SEEDS, Verdicts
+from qarcade.report.judge.verdicts import Verdicts
 from qarcade.report.table import Row, Table
-from qarcade.scoring.published import MSEKNI_2016
+from qarcade.scoring.published import MEANS_100K, MSEKNI_2016
 
 PAPER = "Paper 2016"
 _PAPER_NOTE = (
@@ -19,10 +18,10 @@ _PAPER_NOTE = (
     "It ran Gym's Breakout-v0 of 2016, which differs from this emulator setup: sticky actions, "
     "a random skip of 2 to 4 frames, no maximum over frames, and 6 actions."
 )
-_FORMATS: dict[str, Any] = {
+FORMATS: dict[str, Any] = {
     **dict.fromkeys(("Score", "Difference", "Estimate"), words.number),
     **dict.fromkeys(("Steps", "Parameters", "Multiply-adds"), format_count),
-    **dict.fromkeys(("Random", "Human", "DQN", PAPER), "{:,g}".format),
+    **dict.fromkeys(("Random", "Human", "DQN", *MEANS_100K, PAPER), "{:,g}".format),
     **dict.fromkeys(("Seeds", "Failed"), str),
     "95% interval": words.span,
     "Training time": format_duration,
@@ -45,7 +44,7 @@ def score_table(group: Group) -> Table:
         notes.append(_PAPER_NOTE)
     if group.protocol and (capped := sum(logbook.capped for arm in arms for logbook in arm.scored)):
         notes.append(f"The protocol's frame cap cut {counted(capped, 'evaluation game')} short.")
-    return Table(group.titled("Scores"), rows, _FORMATS, notes).without_empty_columns()
+    return Table(group.titled("Scores"), rows, FORMATS, notes).without_empty_columns()
 
 
 def _score_row(group: Group, arm: Arm) -> Row:
@@ -63,7 +62,8 @@ def _score_row(group: Group, arm: Arm) -> Row:
         "95% interval": stats.mean_interval(arm.scores),
         "Random": baselines.random,
         "Human": baselines.human,
-        "DQN": baselines.dqn,
+        "DQN": None if baselines.others else baselines.dqn,
+        **dict.fromkeys(MEANS_100K) | (baselines.agents if baselines.others else {}),
         PAPER: MSEKNI_2016.get(arm.network_label) if like_the_paper else None,
         "Parameters": config.parameters,
         "Multiply-adds": config.macs,
@@ -76,6 +76,7 @@ def score_figure(group: Group) -> Figure | None:
     panels = [
         Panel(
             title=game,
+            game=game,
             subtitle=str(ranking[0].baselines),
             axis_label=f"Score ({words.scoring(group.protocol)})",
             estimates=[Estimate(a.label, a.color, a.mean, stats.mean_interval(a.scores), a.scores) for a in ranking],
@@ -88,7 +89,7 @@ def score_figure(group: Group) -> Figure | None:
     return Figure(group.titled("Scores by seed"), caption, panels, folded=len(panels) > 2) if panels else None
 
 
-def comparison_table(group: Group, verdicts: Verdicts) -> Table | None:
+def comparison_table(group: Group, verdicts: Verdicts, title: str = "Comparisons") -> Table | None:
     rows = [
         {
             "Game": pair.higher.game,
@@ -105,48 +106,10 @@ def comparison_table(group: Group, verdicts: Verdicts) -> Table | None:
     if not rows:
         return None
     note = (
-        "Beats: Welch's test passes at 5% after Holm's adjustment for all pairs in this report, and an exact "
+        "Beats: Welch's test passes at 5% after Holm's adjustment for all such pairs in this report, and an exact "
         "rank test agrees, which three seeds a side cannot achieve. Matches: the interval lies within "
         f"{100 * verdicts.margin:g}% of the higher mean. Each interval stands alone, and is not adjusted."
     )
     if any(len(arms) > MOST_ARMS_PAIRED for arms in group.games.values()):
         note += f" Of more than {MOST_ARMS_PAIRED} arms, only the leader's pairs are judged, adjusted as if all were."
-    return Table(group.titled("Comparisons"), rows, _FORMATS, [note], len(rows) > 10).without_empty_columns()
-
-
-def across_games_blocks(group: Group, across: AcrossGames) -> list[Figure | Table]:
-    scoring = words.scoring(group.protocol)
-    panels = [
-        Panel(
-            title="Interquartile mean",
-            axis_label=f"Human-normalised score ({scoring})",
-            estimates=across.means,
-            levels={"random": 0, "human": 1},
-        ),
-        Panel(
-            title="Probability of improvement",
-            axis_label=f"Chance of the higher score ({scoring})",
-            estimates=[pair.estimate for pair in across.improvements],
-            levels={"even": 0.5},
-        ),
-    ]
-    caption = (
-        f"Over {words.listing(across.games, 60)}, normalised by DQN Zoo's random and human scores. "
-        f"Intervals come from resampling seeds within each game, and need {MIN_SEEDS} seeds. "
-        f"With fewer than {MIN_SEEDS_TO_RANK} they are too narrow, and no winner is named on them."
-    )
-    rows = [
-        {
-            "Statistic": panel.title,
-            "Of": estimate.label,
-            "Protocol": group.protocol or "training games",
-            "Estimate": estimate.centre,
-            "95% interval": estimate.interval,
-        }
-        for panel in panels
-        for estimate in panel.estimates
-    ]
-    return [
-        Figure(group.titled("Across games"), caption, [panel for panel in panels if panel.estimates]),
-        Table(group.titled("Across games, in numbers"), rows, _FORMATS, [caption], True).without_empty_columns(),
-    ]
+    return Table(group.titled(title), rows, FORMATS, [note], len(rows) > 10).without_empty_columns()

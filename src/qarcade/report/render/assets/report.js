@@ -7,12 +7,14 @@ const axisForm = document.getElementById("axis");
 function draw(element, axis) {
   const { traces, layout, overTraining } = JSON.parse(element.nextElementSibling.textContent);
   if (overTraining) {
-    const longest = Math.max(...traces.map((trace) => Math.max(...trace.seconds)));
-    const [unit, size] = TIME_UNITS.find(([, size]) => longest >= 3 * size || size === 1);
+    const longest = Math.max(...traces.flatMap((trace) => trace.time ?? []));
+    const [unit, size] = TIME_UNITS.find(([, size]) => longest >= 3 * size || size === 1) ?? TIME_UNITS[2];
     for (const trace of traces) {
-      trace.x = axis === "steps" ? trace.steps : trace.seconds.map((seconds) => seconds / size);
+      trace.x = (trace[axis] ?? []).map((place) => (axis === "time" ? place / size : place));
     }
-    layout.xaxis.title = { text: axis === "steps" ? "Steps" : `Wall-clock ${unit}`, standoff: 6 };
+    const titles = { steps: "Steps", time: `Wall-clock ${unit}`, compute: "Multiply-adds of training" };
+    layout.xaxis.title = { text: titles[axis], standoff: 6 };
+    layout.xaxis.exponentformat = "SI";
   }
   element.dataset.axis = axis;
   Plotly.react(element, traces, layout, CONFIG);

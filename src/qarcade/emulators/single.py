@@ -1,0 +1,120 @@
+"""Games on ALE's plain interface, stepped as its vector environment does. That one has no variants and no screen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ale_py import Action
+from numpy.typing import NDArray
+
+from qarcade.config.protocols import Protocol
+from qarcade.config.settings import FRAME_SKIP, STANDARD, Variant
+from qarcade.emulators.ale import load_game, record_step
+from qarcade.emulators.records import empty_records
+from qarcade.emulators.screens import to_frame
+from qarcade.emulators.source import Rules
+
+FRAMES_PER_SECOND = 60
+STEPS_PER_SECOND = FRAMES_PER_SECOND // FRAME_SKIP
+
+Picture = NDArray[np.uint8]
+
+
+class SingleGame:
+    """`grey` is the screen for the agent."""
+
+    def __init__(
+        self, game: str, full_action_space: bool, rules: Rules | Protocol, seed: int, variant: Variant = STANDARD
+    ) -> None:
+        self._ale, self.actions = load_game(game, full_action_space, rules.sticky_actions, seed, variant)
+        self._rules, self._random = rules, np.random.default_rng(seed)
+        self.restart()
+
+    def restart(self) -> None:
+        self._ale.reset_game()
+        for _ in range(self._random.integers(max(self._rules.noop_max, 1))):
+            self._ale.act(Action.NOOP)
+            if self.over:
+                self._ale.reset_game()
+        self._greys = [self._ale.getScreenGrayscale()] * 2
+        self.score, self.frames = 0.0, 0
+
+    @property
+    def grey(self) -> Picture:
+        return np.maximum(*self._greys)  # some sprites show only in every other frame
+
+    @property
+    def length(self) -> int:
+        """Steps, with any that is under way."""
+        return -(-self.frames // FRAME_SKIP)
+
+    @property
+    def lives(self) -> int:
+        return self._ale.lives()
+
+    @property
+    def over(self) -> bool:
+        return self._ale.game_over()
+
+    @property
+    def capped(self) -> bool:
+        return self.frames >= self._rules.max_frames // FRAME_SKIP * FRAME_SKIP and not self.over
+
+    @property
+    def ended(self) -> bool:
+        return self.over or self.capped
+
+    def step(self, action: int) -> None:
+        for _ in range(FRAME_SKIP):
+            self.advance(self.actions[action])
+
+    def advance(self, action: Action) -> None:
+        """One of the emulator's frames, unless the game is over."""
+        if not self.over:
+            self.score += self._ale.act(action)
+            self.frames += 1
+            self._look()
+
+    def _look(self) -> None:
+        if -self.frames % FRAME_SKIP < 2:
+            self._greys = [self._greys[1], self._ale.getScreenGrayscale()]
+
+
+class ColourGame(SingleGame):
+    """`colour` is the screen for people."""
+
+    def restart(self) -> None:
+        super().restart()
+        self._colours = [self._ale.getScreenRGB()] * 2
+
+    @property
+    def colour(self) -> Picture:
+        return np.maximum(*self._colours)
+
+    def _look(self) -> None:
+        super()._look()
+        self._colours = [self._colours[1], self._ale.getScreenRGB()]
+
+
+class VariantGames:
+    """What AleGames is to the standard game."""
+
+    def __init__(
+        self, game: str, full_action_space: bool, crop: bool, rules: Rules, seeds: Sequence[int], variant: Variant
+    ) -> None:
+        self._games, self._crop = [SingleGame(game, full_action_space, rules, seed, variant) for seed in seeds], crop
+        self.records = empty_records(len(seeds))
+        self.records["frame"] = self._frames()
+
+    def step(self, actions: NDArray[np.int64]) -> None:
+        rewards, (over, cut, life_lost) = np.zeros(len(actions)), np.zeros((3, len(actions)), bool)
+        for place, (game, action) in enumerate(zip(self._games, actions.tolist(), strict=True)):
+            score, lives = game.score, game.lives
+            game.step(action)
+            rewards[place], life_lost[place] = game.score - score, game.lives < lives
+            over[place], cut[place] = game.over, game.capped
+            if game.ended:
+                game.restart()
+        record_step(self.records, self._frames(), actions, rewards, over, cut, life_lost)
+
+    def _frames(self) -> list[Picture]:
+        return [to_frame(game.grey, self._crop) for game in self._games]
