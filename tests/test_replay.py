@@ -7,12 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import hardware_for
 
 from qarcade.config.recipe import load_recipe
 from qarcade.config.settings import RECORD_BYTES, Settings
 from qarcade.config.sizing import replay_capacity
 from qarcade.emulators.records import GAME_OVER, GOES_ON, LIFE_LOST, TIME_LIMIT, as_bytes, empty_records
 from qarcade.learning.replay import Replay
+from qarcade.learning.replay.noise import random_replay
 from qarcade.learning.replay.priorities import Priorities
 
 RESUMED = "resumed"
@@ -120,3 +122,15 @@ def test_extreme_priorities_still_give_stored_steps(values):
     slots, weights = priorities.sample(200, beta=torch.ones(()))
     assert 10 <= slots.min() <= slots.max() < 10 + len(values)
     assert ((weights > 0) & (weights <= 1)).all()
+
+
+@pytest.mark.parametrize("rounds", [40, 200])
+def test_recency_favours_new_steps_and_samples_only_valid_ones(rounds):
+    settings = Settings(envs=4, n_step=3, recency=2)
+    replay = random_replay(settings, hardware_for(), rounds=100)
+    replay.ring.written.fill_(4 * rounds)
+    torch.manual_seed(0)
+    positions = torch.cat([replay.sample(1000, torch.ones(())).positions for _ in range(8)])
+    newest, oldest = 4 * rounds - 13, max(0, 4 * rounds - 388)
+    assert (positions.min(), positions.max()) == (oldest, newest)
+    assert (newest - positions < (newest - oldest + 1) / 8).float().mean() == pytest.approx(0.5, abs=0.03)

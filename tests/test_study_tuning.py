@@ -18,7 +18,9 @@ TUNE = "tune = { learning_rate = [1e-4, 1e-2] }"
 
 
 def planned(path, **flags):
-    study = matched(choose(load_study(path, print), flags.get("games", ()), flags.get("nets", ()), (), None, print))
+    study = matched(
+        choose(load_study(path, print), flags.get("games", ()), flags.get("nets", ()), ["laptop"], None, print)
+    )
     return study, plan_jobs(study, {}, path.parent / "out", False, print)
 
 

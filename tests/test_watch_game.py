@@ -6,18 +6,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import q_network
+from support import played, q_network
 from torch import nn
 
+import qarcade
 from qarcade.accelerate import Engine, Hardware
 from qarcade.config.protocols import PROTOCOLS
 from qarcade.config.recipe import load_recipe
+from qarcade.config.settings import Settings
 from qarcade.emulators.ale import AleGames
 from qarcade.emulators.records import GAME_OVER, TIME_LIMIT, game_ended
 from qarcade.emulators.single import ColourGame
 from qarcade.emulators.source import Rules
 from qarcade.scoring.agent import Agent
-from qarcade.watching.saliency import Saliency
+from qarcade.scoring.diagnostics import probe_states
+from qarcade.watching.saliency import EstimatedSaliency, Saliency
 
 
 def observer(crop):
@@ -76,3 +79,13 @@ def test_saliency_glows_where_the_network_looks(crop, row):
     place = (row, 66.5 / 84 * 160)
     assert np.average(lit + 0.5, axis=0, weights=glow[glow > 0]) == pytest.approx(place, abs=2)
     assert np.abs(lit - place).max() < 25
+
+
+def test_the_estimate_of_saliency_is_exact_for_a_linear_network_and_close_for_an_agent():
+    hardware, stacks = Hardware(torch.device("cpu"), False, 1), probe_states(played("breakout"))[100::100].numpy()
+    torch.manual_seed(0)
+    linear = q_network(nn.Sequential(nn.AvgPool2d(2), nn.Flatten()), 4 * 42 * 42, 4, Settings())
+    with torch.no_grad():
+        for network, least in ((linear, 0.99), (qarcade.load("breakout").network, 0.5)):
+            maps = [kind(Engine(network, hardware), False).changes for kind in (Saliency, EstimatedSaliency)]
+            assert np.median([np.corrcoef([each(stack).ravel() for each in maps])[0, 1] for stack in stacks]) > least

@@ -82,6 +82,14 @@ class Engine:
         self.network.train().zero_grad()
         losses.backward(weights)
 
+    def gradient_of(self, name: str) -> Tensor | None:
+        """That of the network's weight of this name, to be changed in place."""
+        return self.parameters[name].grad if name in self.parameters else None
+
+    def piece(self, like_parameters: Tensors, name: str) -> Tensor:
+        """The part for the network's weight of this name, in the layout that the engine keeps it in."""
+        return like_parameters[name]
+
     def gradient_norm(self) -> Tensor:
         gradients = [weight.grad.to_dense() for weight in self.parameters.values() if weight.grad is not None]
         norm: Tensor = torch.nn.utils.get_total_norm(gradients).float()

@@ -96,6 +96,12 @@ class RewritingEngine(Engine):
         if self._stem:
             self._stem.weight_slot.mul_(self._scales)
 
+    def gradient_of(self, name: str) -> Tensor:
+        return self._view(self._gradient, name)
+
+    def piece(self, like_parameters: Tensors, name: str) -> Tensor:
+        return self._view(like_parameters[FLAT], name)
+
     def gradient_norm(self) -> Tensor:
         norm: Tensor = torch.linalg.vector_norm(self._gradient)
         return norm

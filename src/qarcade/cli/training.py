@@ -23,7 +23,7 @@ def train(
     ] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(help="A built-in recipe or a TOML file. Default: fast on a GPU, laptop on a CPU."),
+        typer.Option(help="A built-in recipe or a TOML file. Default: laptop, or on a GPU fast or frugal."),
     ] = None,
     steps: Annotated[str | None, typer.Option(metavar="N", help="Length, such as 2M. Default: the recipe's.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Train for this long instead.")] = None,

@@ -13,6 +13,7 @@ from qarcade.errors import QarcadeError, Say
 
 BUILTIN_RECIPES = Path(__file__).parent / "recipes"
 MAX_CHAIN = 10
+FEW_CORES = 2  # beside a GPU, their emulators are the limit
 
 # Only Atari games have rewards whose sign is enough.
 _GYMNASIUM = {"clip_rewards": False, "value_min": "auto", "value_max": "auto"}
@@ -71,9 +72,12 @@ def recipe_names() -> list[str]:
     return builtin_names(BUILTIN_RECIPES)
 
 
-def default_recipe(gpu: bool, say: Say) -> Recipe:
-    recipe = load_recipe("fast" if gpu else "laptop")
-    say(f"No recipe given: taking {recipe.name}, the default on a {'GPU' if gpu else 'CPU'}.")
+def default_recipe(gpu: bool, cores: int, say: Say) -> Recipe:
+    name, machine = ("fast", "GPU") if gpu else ("laptop", "CPU")
+    if gpu and cores <= FEW_CORES:
+        name, machine = "frugal", "GPU with few cores"
+    recipe = load_recipe(name)
+    say(f"No recipe given: taking {recipe.name}, the default on a {machine}.")
     return recipe
 
 

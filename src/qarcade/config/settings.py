@@ -109,6 +109,8 @@ class Settings(BaseModel):
     """Above 1, several updates follow each step. That needs update_every = 1."""
     target_every: Count = 10_000
     """Steps between copies to the target network. 0 uses no target network."""
+    recency: float = Field(default=0.0, ge=0, le=100)
+    """A sample's age is a uniform share of replay to the power of 1 plus this. 0 is uniform. Priorities replace it."""
     priority_exponent: Share = 0.0
     """Sample in proportion to the last error raised to this power. 0 is uniform replay."""
     priority_beta: Share = 0.4
@@ -165,8 +167,8 @@ class Settings(BaseModel):
     head_init: Annotated[Init | Literal["auto"], AnyCase] = "auto"
     """Those of the head. `auto` follows init, or the recipe where the network keeps its own."""
 
-    optimizer: Annotated[str, _part("adam", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")] = "adam"
-    """`adam`, `rmsprop_deepmind`, `rmsprop_tensorflow`, `sgd` or FILE.py:NAME."""
+    optimizer: Annotated[str, _part("adam", "muon", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")] = "adam"
+    """`adam`, `muon`, `rmsprop_deepmind`, `rmsprop_tensorflow`, `sgd` or FILE.py:NAME."""
     learning_rate: float = Field(default=1e-4, ge=0)
     """Step size. 0 leaves the network untrained, as a control."""
     final_rate_share: Share = 1.0
@@ -177,6 +179,8 @@ class Settings(BaseModel):
     """Added to the root in Adam's denominator."""
     weight_decay: float = Field(default=0.0, ge=0)
     """Each update shrinks the weights by this times the step size, as AdamW does."""
+    smoothing: float = Field(default=0.0, ge=0, le=10)
+    """Blur over the screen the gradient of the layer that reads the flattened image. 0 leaves it alone."""
     max_grad_norm: float = Field(default=0.0, ge=0)
     """Longer gradients are scaled down to this norm. 0 leaves them alone."""
     average_steps: Count = 0

@@ -17,6 +17,7 @@ from qarcade.learning.objectives import Networks
 from qarcade.learning.parts import Parts
 from qarcade.learning.replay import Batch, Replay
 from qarcade.learning.reward_unit import next_unit, wanted_unit
+from qarcade.learning.smoothing import Smoothing
 from qarcade.networks.q_network import Prediction
 
 STATISTICS = ("loss", "mean_q", "grad_norm")
@@ -43,15 +44,17 @@ class Learner:
         self._parts, self._replay, self._hardware, self._group = parts, replay, hardware, group
         self.settings: Settings = parts.settings
         self.updates, self._unit = 0, 1.0
-        self.online = online = parts.engine(parts.model(), hardware, compiled)
+        self._smoothing = Smoothing(parts.network, model := parts.model(), self.settings.smoothing, hardware.device)
+        self.online = online = parts.engine(model, hardware, compiled)
         self.target = self._twin() if self.settings.target_every else online
         self.player = self._twin() if self.settings.average_steps else online
-        self.optimizer, self._objective = parts.optimizer(online), online.network.objective
+        self.optimizer, self._objective = parts.optimizer(online, model), online.network.objective
         self._networks = Networks(partial(online.predict, noise=True), self._frozen_target, online.network)
         # The target network stands still between copies, so one pass can serve a whole group.
         self._shared_targets = (
             online.batch_blind and self.target is not online and not (self.settings.double or has_helper())
         )
+        self._encodes_late = has_helper()  # beside the helper's work, not before it
         self._rate, self._beta = (torch.ones((), device=hardware.device) for _ in range(2))
         self._totals = torch.zeros(len(STATISTICS) + 1, device=hardware.device)
         self._targets, self._losses = online.fuse(self._objective.targets), online.fuse(self._predict_and_lose)
@@ -122,7 +125,10 @@ class Learner:
                 targets = shared_targets[rows]
             else:  # a helper finds them while this thread predicts
                 targets = Task(partial(self._targets_of, batch)) if has_helper() else self._targets_of(batch)
-            self._update(batch, targets, logged=index == count - 1)  # one of each group is plenty for a curve
+            self._update(self._encoded(batch), targets, logged=index == count - 1)  # one a group is plenty for a curve
+
+    def _encoded(self, batch: Batch) -> Batch:
+        return batch._replace(states=self.online.encode(batch.states)) if self._encodes_late else batch
 
     def _targets_of(self, batch: Batch) -> Tensor:
         if self.online.batch_blind:
@@ -132,7 +138,8 @@ class Learner:
 
     def _prepare(self, batch: Batch) -> Batch:
         settings = self.settings
-        states = self.online.encode(self._parts.augment(batch.states))
+        states = self._parts.augment(batch.states)
+        states = states if self._encodes_late else self.online.encode(states)
         next_states = self._parts.augment(batch.next_states)
         if not self.online.batch_blind:  # the user's loss may want them too
             next_states = self.online.encode(next_states)
@@ -154,6 +161,9 @@ class Learner:
         if self._replay.priorities:
             priorities = self._objective.priority(losses, prediction, found, batch) * (batch.weights > 0)
             self._replay.priorities.update(batch.positions, priorities**self.settings.priority_exponent)
+        for name in self._smoothing.names:
+            if (gradient := self.online.gradient_of(name)) is not None:
+                self._smoothing(gradient)
         self.optimizer.step(self._rate, clip)
 
     def _predict_and_lose(self, batch: Batch, targets: Tensor | Task[Tensor]) -> tuple[Tensor, Prediction, Tensor]:
@@ -175,7 +185,7 @@ class Learner:
             samples = self._prepare(
                 Batch(zeros.long(), stacks, zeros.long(), zeros.clone(), zeros.clone(), stacks, zeros)
             )
-            batch = samples.part(slice(size))
+            batch = self._encoded(samples.part(slice(size)))
             targets = self._targets_of(samples if self._shared_targets else batch)
             with torch.enable_grad():
                 losses = self._losses(batch, targets[:size])[0]

@@ -1,7 +1,7 @@
 """Optimizers: the built-in rules, whose Triton twin is in accelerate/kernels.py, and any of PyTorch's kind."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -66,6 +66,12 @@ class Rule:
         slots.weights.sub_(slots.gradient.mul_(rate))
 
 
+def flush_denormals(moments: Iterable[Tensor]) -> None:
+    """A dead unit's moments decay into denormal numbers, on which many processors crawl."""
+    for moment in moments:
+        moment.masked_fill_(moment.abs() < 1e-25, 0)
+
+
 class BuiltinOptimizer:
     """As in torch.optim, a weight that the loss did not reach is left alone, and counts its own updates."""
 
@@ -86,9 +92,7 @@ class BuiltinOptimizer:
                 self._engine.update(self._rule, slots, rate, self._counts[name].add_(1), clip)
 
     def tidy(self) -> None:
-        """A dead unit's moments decay into denormal numbers, on which many processors crawl."""
-        for moment in (*self._first.values(), *self._second.values()):
-            moment.masked_fill_(moment.abs() < 1e-25, 0)
+        flush_denormals([*self._first.values(), *self._second.values()])
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         named = self._engine.named

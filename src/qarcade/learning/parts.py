@@ -12,6 +12,7 @@ from qarcade.config.code import Code
 from qarcade.config.settings import ATARI_OBSERVATION, Settings
 from qarcade.errors import QarcadeError
 from qarcade.learning import augmentations
+from qarcade.learning.muon import Muon, filter_names
 from qarcade.learning.objectives import OBJECTIVES, Objective
 from qarcade.learning.optimizers import BuiltinOptimizer, Optimizer, OwnOptimizer
 from qarcade.networks import Network
@@ -54,7 +55,10 @@ class Parts:
     def engine(self, model: QNetwork, hardware: Hardware, compiled: bool = False) -> Engine:
         return (RewritingEngine if self.rewritable and is_standard(model.body) else Engine)(model, hardware, compiled)
 
-    def optimizer(self, engine: Engine) -> Optimizer:
+    def optimizer(self, engine: Engine, model: QNetwork) -> Optimizer:
+        """`model` is the one that `engine` was made from."""
+        if self.settings.optimizer == "muon":
+            return Muon(engine, self.settings, filter_names(model))
         own = self.own.get("optimizer")
         return OwnOptimizer(own, engine, self.settings) if own else BuiltinOptimizer(engine, self.settings)
 

@@ -13,6 +13,7 @@ from qarcade.config.recipe import Recipe, default_recipe
 from qarcade.config.settings import ATARI_OBSERVATION, STANDARD, SettingError
 from qarcade.config.sizing import fit_settings
 from qarcade.errors import QarcadeError, Say
+from qarcade.study.backends.backend import CLUSTER_CORES_PER_GPU
 from qarcade.study.file import Entrant, Study, check_size, find_entrant, recipe_address
 from qarcade.study.job import Job
 
@@ -20,11 +21,13 @@ MOST_ACTIONS = 18
 MAX_NAME_BYTES = 120
 
 
-def plan_jobs(study: Study, overrides: dict[str, Any], root: Path, gpu: bool, say: Say) -> list[Job]:
+def plan_jobs(
+    study: Study, overrides: dict[str, Any], root: Path, gpu: bool, say: Say, cores: int = CLUSTER_CORES_PER_GPU
+) -> list[Job]:
     """Seed by seed, so that a study cut short is still balanced."""
     check_size(study.file, [study.games, study.nets, study.recipes, study.seeds, *study.varied.values()])
     if not study.recipes:
-        study = replace(study, recipes=[default_recipe(gpu, say)])
+        study = replace(study, recipes=[default_recipe(gpu, cores, say)])
     _refuse_twins(study, "games", study.games)
     _refuse_twins(study, "nets", [entrant.network.name for entrant in study.nets])
     _refuse_twins(study, "recipes", [recipe.name for recipe in study.recipes])

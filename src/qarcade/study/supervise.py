@@ -65,7 +65,7 @@ def run_study(
     root = Path(out).expanduser().resolve()
     check_folder(root)
     backend = find_backend(engine)(device, jobs)
-    planned = plan_jobs(chosen, overrides, root, backend.gpu, say)
+    planned = plan_jobs(chosen, overrides, root, backend.gpu, say, backend.cores)
 
     def take_stock() -> tuple[Manifest, list[Job], str]:
         """Hold the plan against what the folder has, and hand the backend what is left."""

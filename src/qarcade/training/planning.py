@@ -14,6 +14,7 @@ import qarcade
 from qarcade.accelerate import Hardware, choose_hardware
 from qarcade.accelerate.cards import advice, has_gpu
 from qarcade.accelerate.placement import place_replay, worth_compiling
+from qarcade.config import machine
 from qarcade.config.code import reopen_part
 from qarcade.config.counts import format_count
 from qarcade.config.protocols import ENVIRONMENT
@@ -70,7 +71,7 @@ def plan_new_run(
     notices: list[str] = []
     donor = None if start_from is None else Donor.open(start_from)
     say = (lambda _: None) if donor else notices.append
-    recipe = load_recipe(recipe_name) if recipe_name else default_recipe(has_gpu(device), say)
+    recipe = load_recipe(recipe_name) if recipe_name else default_recipe(has_gpu(device), machine.usable_cores(), say)
     gym = None if isinstance(game, str) else GymSource(game)
     if donor:
         recipe = donor.recipe(recipe, bool(recipe_name), gym.name if gym else resolve_game(str(game)), gym is None)

@@ -73,3 +73,17 @@ class Saliency:
         picture = Image.fromarray(screen)
         picture.paste(self._glow, mask=self._glow)
         return np.asarray(picture)
+
+
+class EstimatedSaliency(Saliency):
+    """To first order, from one gradient for each action instead of a pass for each patch."""
+
+    def changes(self, stack: NDArray[np.uint8]) -> NDArray[np.float32]:
+        network, sharp = self._engine.network, torch.from_numpy(stack) / 255
+        blurring = self._blur @ sharp @ self._blur.T - sharp
+        with torch.enable_grad():
+            copies = sharp.repeat(network.actions, 1, 1, 1).requires_grad_()
+            q = network.eval()(copies).diagonal().sum()
+            slopes = torch.autograd.grad(q, copies, materialize_grads=True)[0] if q.requires_grad else 0 * copies
+        moves = (slopes.detach() * blurring).sum(1).flatten(1) @ self._masks[1:].flatten(1).T
+        return (moves.square().sum(0) / 2).view(GRID, GRID).nan_to_num(0, 0).numpy()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qarcade.accelerate import Engine
 from qarcade.config.code import Factory
 from qarcade.config.counts import format_count
 from qarcade.config.protocols import find_protocol
@@ -23,7 +24,7 @@ from qarcade.scoring.agent import Agent, load
 from qarcade.watching.painter import Painter, bare_screen, game_title
 from qarcade.watching.panes import paint_panes
 from qarcade.watching.play import Moment
-from qarcade.watching.saliency import Saliency
+from qarcade.watching.saliency import EstimatedSaliency, Saliency
 from qarcade.watching.seat import Seat, processor, watchable
 from qarcade.watching.sheet import ZOOM, check_scale
 from qarcade.watching.video import SMOOTH_GIF_RATE, check_video_path, write_video
@@ -76,7 +77,7 @@ def _watch(
     protocol: str = "nature",
     start: float = 0.0,
     seconds: float | None = None,
-    saliency: bool = False,
+    saliency: bool | Literal["estimate"] = False,
     scale: int = ZOOM,
     smooth: bool = False,
     panel: bool = True,
@@ -97,7 +98,7 @@ def _watch(
     if stages and (saliency or not panel):
         raise QarcadeError("--stages has a picture of its own. Leave out --saliency and --no-panel.")
     agents = [*(_earlier_agents(run, net, loss) if stages else ()), load(run, net=net, loss=loss, best=best)]
-    hardware = processor(SALIENCY_THREADS if saliency else 1)
+    hardware = processor(SALIENCY_THREADS if saliency is True else 1)
 
     def pictures(seats: list[Seat]) -> Iterator[Picture]:
         frames, shown = 0, False
@@ -131,11 +132,14 @@ def _earlier_agents(run: str | os.PathLike[str], net: NetworkChoice | None, loss
     return [load(run, net=net, loss=loss, snapshot=number) for number in kept]
 
 
-def _alone(seat: Seat, scale: int, saliency: bool, panel: bool) -> Iterator[Callable[[], Picture]]:
+def _alone(seat: Seat, scale: int, saliency: bool | str, panel: bool) -> Iterator[Callable[[], Picture]]:
     """For each moment, what paints it. Moments that are skipped cost no painting."""
     height, width = seat.game.grey.shape
     painter = Painter(seat.config, seat.protocol.name, height, width, scale)
-    gaze = Saliency(seat.engine, seat.config.settings.crop) if saliency else None
+    crop = seat.config.settings.crop
+    gaze = Saliency(seat.engine, crop) if saliency else None
+    if saliency == "estimate":
+        gaze = EstimatedSaliency(Engine(seat.agent.network, seat.hardware), crop)
 
     def paint(moment: Moment) -> Picture:
         screen = gaze.overlay(moment.screen, moment.stack, moment.length) if gaze else moment.screen

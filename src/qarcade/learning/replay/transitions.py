@@ -52,8 +52,11 @@ class Replay:
         written, capacity = self.ring.written, self.ring.capacity
         if self.priorities is None:
             oldest = torch.where(written > capacity, written - capacity + self._too_old, 0)
-            draws = torch.randint(2**62, (count,), device=self.ring.device)
-            return self.transitions(oldest + draws % (written - self._too_new - oldest))
+            span = written - self._too_new - oldest
+            if recency := self._settings.recency:
+                shares = torch.rand(count, dtype=torch.float64, device=self.ring.device) ** (1 + recency)
+                return self.transitions(oldest + span - 1 - (shares * span).long())
+            return self.transitions(oldest + torch.randint(2**62, (count,), device=self.ring.device) % span)
         slots, weights = self.priorities.sample(count, beta)
         batch = self.transitions(slots)  # a slot serves as a position, as both are taken modulo capacity
         return batch._replace(weights=batch.weights * weights)

@@ -63,7 +63,7 @@ def _film(logbook: Logbook, nets: Sequence[str]) -> bytes:
 
     with TemporaryDirectory() as folder:
         video = Path(folder) / "clip.mp4"
-        watching.record(logbook.run, video, net=_matching_net(logbook, nets), saliency=True, seconds=CLIP_SECONDS)
+        watching.record(logbook.run, video, net=_matching_net(logbook, nets), saliency="estimate", seconds=CLIP_SECONDS)
         return video.read_bytes()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from qarcade.report.figure import Figure
 from qarcade.report.table import Table
 
-LINE_CHARACTERS = 72  # in the small type of a standard article, at any of its sizes
+LINE_CHARACTERS = 78  # in the small type of a standard article, at any of its sizes
 GAP_CHARACTERS = 2
 WRAPPED = 26  # longer text gets a paragraph column
 ROWS_PER_PAGE = 32
@@ -37,7 +37,7 @@ def latex(table: Table) -> str:
         wraps = [column for column in columns if max(map(len, cells[column])) > WRAPPED]
         lines = max(-(-len(text) // WRAPPED) for column in columns for text in [" ", *cells[column]])
         alignment = "".join(
-            f"p{{{widths[column] / 2:g}em}}" if column in wraps else "r" if column in table.formats else "l"
+            f"p{{{widths[column] * 0.48:.1f}em}}" if column in wraps else "r" if column in table.formats else "l"
             for column in columns
         )
         headings = [_heading(column, widths[column], column in table.formats) for column in columns]
@@ -68,8 +68,9 @@ def _bands(cells: dict[str, list[str]]) -> Iterator[list[str]]:
     columns, widths = list(cells), {column: _width(column, texts) + GAP_CHARACTERS for column, texts in cells.items()}
     keys: list[str] = []
     for column in columns[:-1]:
+        widest_after = max(widths[later] for later in columns[len(keys) + 1 :])
         told_apart = len(set(zip(*(cells[key] for key in keys), strict=True))) == len(cells[column])
-        if told_apart or sum(widths[key] for key in (*keys, column)) > LINE_CHARACTERS - WRAPPED - GAP_CHARACTERS:
+        if told_apart or sum(widths[key] for key in (*keys, column)) + widest_after > LINE_CHARACTERS:
             break
         keys.append(column)
     band = list(keys)

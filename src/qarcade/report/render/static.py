@@ -64,6 +64,8 @@ def draw_figure(figure: Figure, axis: Axis = "steps", axis_name: str = "", for_p
             axes.legend(*_legend(panel.legend), ncols=1 + len(panel.legend) // 9, frameon=False, fontsize=6.5)
         if for_print:
             _wrap_axis_labels(axes, columns)
+            if (place - 1) % columns and panel.axis_label == figure.panels[place - 2].axis_label:
+                axes.set_ylabel("")
     if entries:
         canvas.legend(*_legend(entries), loc="outside lower center", ncols=legend_columns, **_LEGEND)
     for text in canvas.findobj(Text):

@@ -22,6 +22,8 @@ class Needs:
 
 class Backend(ABC):
     gpu: bool
+    cores = CLUSTER_CORES_PER_GPU
+    """The most that a run can get."""
 
     def __init__(self, device: str | None, most_at_once: int | None) -> None:
         self._most_at_once = most_at_once

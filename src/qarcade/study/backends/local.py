@@ -41,7 +41,7 @@ class LocalBackend(Backend):
         super().__init__(device, most_at_once)
         self._devices = free_memory_by_device(device)
         self.gpu = "cpu" not in self._devices
-        self._cores, self._memory = machine.usable_cores(), machine.usable_memory()
+        self.cores, self._memory = machine.usable_cores(), machine.usable_memory()
         self._at_once = 1
         self._waiting: deque[Job] = deque()
         self._running: list[_Placed] = []
@@ -53,7 +53,7 @@ class LocalBackend(Backend):
         if self.gpu:
             slots = RUNS_PER_GPU * len(self._devices)
         else:  # one thread a run is the most efficient, and more threads than cores is ruinous
-            slots = max(1, self._cores // max(job.settings.threads or 1 for job in jobs))
+            slots = max(1, self.cores // max(job.settings.threads or 1 for job in jobs))
         self._at_once = min(self._most_at_once or slots, len(jobs))
         # Where memory leaves room for fewer runs, each gets more cores.
         smallest = min(self.needs(job).host for job in jobs)
@@ -68,7 +68,7 @@ class LocalBackend(Backend):
 
     def threads(self, job: Job) -> int:
         sharers = min(len(self._devices), self._at_once) if self.gpu else self._at_once
-        return job.settings.threads or max(1, self._cores // sharers)
+        return job.settings.threads or max(1, self.cores // sharers)
 
     def describe(self) -> str:
         needs = [self.needs(job) for job in self._jobs]
@@ -77,7 +77,7 @@ class LocalBackend(Backend):
         free = Needs(self._memory, sum(self._devices.values()))
         threads = max(map(self.threads, self._jobs))
         return (
-            f"On {', '.join(self._devices)}: up to {self._at_once} at a time, each on {threads} of {self._cores} "
+            f"On {', '.join(self._devices)}: up to {self._at_once} at a time, each on {threads} of {self.cores} "
             f"cores, in at most {self._bytes(Needs(min(host, free.host), min(on_gpus, free.gpu)))} "
             f"({self._bytes(free)} free)."
         )
