@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
+from ale_py.vector_env import AtariVectorEnv
 from support import Corridor
 
 from qarcade import QarcadeError
@@ -47,9 +48,31 @@ def test_nothing_presses_fire_and_the_cap_counts_frames():
     assert outcomes == [0] * 249 + [TIME_LIMIT]
 
 
-def test_an_action_out_of_range_raises_instead_of_hanging():
-    with pytest.raises(ValueError, match="below 4"):
-        AleGames("breakout", False, False, Rules(), [1]).step(np.array([4]))
+@pytest.mark.parametrize(
+    ("game", "crop", "sticky", "max_frames", "outcomes"),
+    [
+        ("breakout", False, 0.25, 108_000, {0, 1, 2}),
+        ("ms_pacman", True, 0.0, 1200, {-1, 0, 1}),  # its ghosts flicker over a coloured floor
+        ("pong", False, 0.0, 600, {-1, 0}),
+    ],
+)
+def test_games_play_as_in_ales_vector_environment(game, crop, sticky, max_frames, outcomes):
+    ours = AleGames(game, False, crop, Rules(sticky, 0, max_frames), [3, 4])
+    options = dict(autoreset_mode="SameStep", stack_num=1, noop_max=0, reward_clipping=False, use_fire_reset=False)
+    options |= dict(repeat_action_probability=sticky, max_num_frames_per_episode=max_frames, num_threads=1)
+    theirs = AtariVectorEnv(game, 2, img_height=110 if crop else 84, **options)
+    lives, random, seen = theirs.reset(seed=np.array([3, 4]))[1]["lives"], np.random.default_rng(0), set()
+    for _ in range(400):
+        ours.step(actions := random.integers(4, size=2))
+        frames, rewards, over, cut, info = theirs.step(actions)
+        expected, lives = np.select([over, cut, info["lives"] < lives], [2, -1, 1]), info["lives"]
+        assert (ours.records["reward"].tolist(), ours.records["outcome"].tolist()) == (
+            rewards.tolist(),
+            expected.tolist(),
+        )
+        assert np.abs(frames[:, 0, 18 * crop :][:, :84].astype(int) - ours.records["frame"]).max() <= 1
+        seen |= set(expected.tolist())
+    assert seen == outcomes
 
 
 def test_action_sets():

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import onnxruntime
 import pytest
 import torch
@@ -12,8 +11,7 @@ from support import Corridor, played, same_tensors, tiny_net, tiny_run, weights_
 import qarcade
 from qarcade import QarcadeError
 from qarcade.config.settings import STANDARD, Variant
-from qarcade.emulators.ale import AleGames
-from qarcade.emulators.single import SingleGame, VariantGames
+from qarcade.emulators.single import SingleGame
 from qarcade.emulators.source import Rules
 from qarcade.report.read.collect import collect
 from qarcade.report.sections.content import compose
@@ -73,19 +71,6 @@ def test_a_bundled_agent_and_bad_starts(donor, tmp_path):
     shutil.copy(run.path / "config.json", tmp_path / "c")
     with pytest.raises(QarcadeError, match="cannot be resumed"):  # it would begin from nothing
         qarcade.resume(tmp_path / "c")
-
-
-def test_variants_are_stepped_as_the_standard_game_is():
-    game = ("breakout", False, False, Rules(0.25, 0, 900), [3, 4])
-    fast, plain, random, outcomes = AleGames(*game), VariantGames(*game, STANDARD), np.random.default_rng(0), set()
-    for _ in range(500):
-        fast.step(actions := random.integers(4, size=2))
-        plain.step(actions)
-        for field in ("action", "reward", "outcome", "age"):
-            assert fast.records[field].tolist() == plain.records[field].tolist()
-        assert np.abs(fast.records["frame"].astype(int) - plain.records["frame"]).max() <= 1
-        outcomes |= set(fast.records["outcome"].tolist())
-    assert outcomes >= {0, 1, 2}
 
 
 def test_a_variant_is_trained_scored_and_named_apart(tmp_path):

@@ -1,6 +1,6 @@
 """Atari games, spread over one worker process per core.
 
-ALE loads emulators one at a time under the GIL, a tenth of a second each, so only processes start
+ALE loads emulators one at a time under the GIL, 0.07 s each, so only processes start
 hundreds of them quickly. Each worker holds a shard of every pool, and so has the next pool's games
 to step while the trainer chooses actions for this one.
 """
@@ -20,9 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qarcade.config.settings import STANDARD, Settings, Variant
-from qarcade.emulators.ale import load_game
 from qarcade.emulators.games import resolve_game
 from qarcade.emulators.records import Records, as_bytes
+from qarcade.emulators.single import load_game
 from qarcade.emulators.source import SKIP, Pool, Rules
 from qarcade.errors import QarcadeError
 

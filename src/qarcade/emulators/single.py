@@ -1,22 +1,37 @@
-"""Games on ALE's plain interface, stepped as its vector environment does. That one has no variants and no screen."""
-
-from collections.abc import Sequence
+"""One game in ALE: the only code that steps it."""
 
 import numpy as np
-from ale_py import Action
+from ale_py import Action, ALEInterface, LoggerMode, roms
 from numpy.typing import NDArray
 
 from qarcade.config.protocols import Protocol
 from qarcade.config.settings import FRAME_SKIP, STANDARD, Variant
-from qarcade.emulators.ale import load_game, record_step
-from qarcade.emulators.records import empty_records
-from qarcade.emulators.screens import to_frame
 from qarcade.emulators.source import Rules
+from qarcade.errors import QarcadeError
 
 FRAMES_PER_SECOND = 60
 STEPS_PER_SECOND = FRAMES_PER_SECOND // FRAME_SKIP
 
 Picture = NDArray[np.uint8]
+
+
+def load_game(
+    game: str, full_action_space: bool, sticky: float = 0.0, seed: int = 0, variant: Variant = STANDARD
+) -> tuple[ALEInterface, list[Action]]:
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ale = ALEInterface()
+    ale.setInt("random_seed", seed)
+    ale.setFloat("repeat_action_probability", sticky)
+    ale.loadROM(str(roms.get_rom_path(game)))
+    for key, choices, choose in (
+        ("mode", ale.getAvailableModes(), ale.setMode),
+        ("difficulty", ale.getAvailableDifficulties(), ale.setDifficulty),
+    ):
+        if (choice := getattr(variant, key)) is not None:
+            if choice not in choices:
+                raise QarcadeError(f"{game} has no {key} {choice}. Choose from: {', '.join(map(str, choices))}.")
+            choose(choice)
+    return ale, ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
 
 
 class SingleGame:
@@ -93,28 +108,3 @@ class ColourGame(SingleGame):
     def _look(self) -> None:
         super()._look()
         self._colours = [self._colours[1], self._ale.getScreenRGB()]
-
-
-class VariantGames:
-    """What AleGames is to the standard game."""
-
-    def __init__(
-        self, game: str, full_action_space: bool, crop: bool, rules: Rules, seeds: Sequence[int], variant: Variant
-    ) -> None:
-        self._games, self._crop = [SingleGame(game, full_action_space, rules, seed, variant) for seed in seeds], crop
-        self.records = empty_records(len(seeds))
-        self.records["frame"] = self._frames()
-
-    def step(self, actions: NDArray[np.int64]) -> None:
-        rewards, (over, cut, life_lost) = np.zeros(len(actions)), np.zeros((3, len(actions)), bool)
-        for place, (game, action) in enumerate(zip(self._games, actions.tolist(), strict=True)):
-            score, lives = game.score, game.lives
-            game.step(action)
-            rewards[place], life_lost[place] = game.score - score, game.lives < lives
-            over[place], cut[place] = game.over, game.capped
-            if game.ended:
-                game.restart()
-        record_step(self.records, self._frames(), actions, rewards, over, cut, life_lost)
-
-    def _frames(self) -> list[Picture]:
-        return [to_frame(game.grey, self._crop) for game in self._games]

@@ -12,9 +12,8 @@ from contextlib import suppress
 import numpy as np
 
 from qarcade.config.machine import STOP_SIGNALS
-from qarcade.config.settings import STANDARD, Variant
+from qarcade.config.settings import Variant
 from qarcade.emulators.ale import AleGames
-from qarcade.emulators.single import VariantGames
 from qarcade.emulators.source import Rules
 
 
@@ -29,13 +28,10 @@ def serve() -> None:
     if order["beside_the_trainer"] and sys.platform != "win32":
         os.nice(10)  # everything waits on the trainer, so it goes first
     if order["core"] is not None:
-        os.sched_setaffinity(0, [order["core"]])  # ALE's threads inherit it
-    game, variant = (
-        (order["game"], order["full_action_space"], order["crop"], Rules(**order["rules"])),
-        Variant(*order["variant"]),
-    )
+        os.sched_setaffinity(0, [order["core"]])
+    rules, variant = Rules(**order["rules"]), Variant(*order["variant"])
     shards = [
-        AleGames(*game, seeds) if variant == STANDARD else VariantGames(*game, seeds, variant)
+        AleGames(order["game"], order["full_action_space"], order["crop"], rules, seeds, variant)
         for seeds in order["shards"]
     ]
     for shard in shards:

@@ -34,7 +34,7 @@ def plan_jobs(
 
     arms = list(_arms(study, overrides, root, gpu))
     for game, variant in itertools.product(study.games, {arm.settings.variant for arm in arms} - {STANDARD}):
-        from qarcade.emulators.ale import load_game
+        from qarcade.emulators.single import load_game
 
         load_game(game, full_action_space=False, variant=variant)  # which refuses one that the game lacks
     return [

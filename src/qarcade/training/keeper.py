@@ -66,7 +66,7 @@ class Keeper:
         self.saved_at = time.monotonic()
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """Everything but the emulators, whose state ALE cannot save. Their games start afresh."""
+        """Everything but the emulators, whose games start afresh."""
         hardware, ring, journal = self.hardware, self.replay.ring, self.writer.journal
         self.learner.load_state(checkpoint.tensors, checkpoint.counters.updates)
         self.exploration.bit_generator.state = checkpoint.counters.exploration_state or {}
