@@ -84,6 +84,7 @@ def test_protocols_are_the_published_ones():
         "msekni2016": (0.25, 30, 0.1, 108_000),
         "rainbow": (0, 30, 0, 108_000),
         "dqn_zoo": (0, 30, 0.001, 108_000),
+        "atari_100k": (0, 30, 0.001, 108_000),
         "environment": (0, 0, 0, 18_000),
     }
 

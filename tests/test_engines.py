@@ -175,8 +175,8 @@ def test_the_input_is_centred_on_the_mean_frame_of_the_warm_up(motion_gain):
     learner, _, _ = learn(tiny_net, "laptop", hardware_for(), updates=1, motion_gain=motion_gain, rewrite=False)
     frames = torch.from_numpy(played("space_invaders")["frame"].copy()).float()
     seen = learner.player.network.view(frames[None, 500:504] / 255)[0]
-    assert torch.allclose(seen[-1], 4 * (frames[503] - frames.mean(0).round()) / 255, atol=1e-5)
-    first = 8 * (frames[501] - frames[500]) if motion_gain else 4 * (frames[500] - frames.mean(0).round())
+    assert torch.allclose(seen[-1], 3 * (frames[503] - frames.mean(0).round()) / 255, atol=1e-5)
+    first = 8 * (frames[501] - frames[500]) if motion_gain else 3 * (frames[500] - frames.mean(0).round())
     assert torch.allclose(seen[0], first / 255, atol=1e-5)
     hold_to_the_plain_engine(tiny_net, "laptop", "cpu", motion_gain=motion_gain)
 

@@ -10,7 +10,9 @@ from torch import nn
 
 import qarcade
 from qarcade import QarcadeError
+from qarcade.config.settings import Settings
 from qarcade.networks import reopen_network, resolve_network
+from qarcade.networks.q_network import Stream
 from qarcade.report.read.collect import collect
 from qarcade.report.sections.content import compose
 
@@ -142,3 +144,10 @@ def test_of_many_arms_only_the_leaders_pairs_are_judged(tmp_path):
     for index in range(14):
         write_run(tmp_path / str(index), net=f"net{index}", score=10 + index)
     assert [pair.higher.label for pair in read(tmp_path).verdicts.comparisons] == ["net13"] * 13
+
+
+@pytest.mark.parametrize(("gain", "share"), [("auto", 0.1), (1, 1.0)])
+def test_the_output_layer_starts_at_its_gain(gain, share):
+    torch.manual_seed(0)
+    weight = Stream(2000, 4, Settings(init="he", output_gain=gain)).output.weight
+    assert weight.std().item() == pytest.approx(share * (2 / 2000) ** 0.5, rel=0.05)

@@ -13,6 +13,7 @@ from torch import nn
 from qarcade import QarcadeError
 from qarcade.networks import network_names, reopen_network, resolve_network
 from qarcade.networks.initialise import initialise
+from qarcade.networks.toml.modules import SelfAttention
 
 ATARI = (4, 84, 84)
 
@@ -31,6 +32,8 @@ def measure(module, shape):
     for part in module.modules():
         if isinstance(part, nn.Conv2d | nn.Linear):
             part.register_forward_hook(lambda m, _, out: macs.append(m.weight[0].numel() * out[0].numel()))
+        elif isinstance(part, SelfAttention):  # scores, and the mixing of values
+            part.register_forward_hook(lambda _, __, out: macs.append(2 * out[0].numel() * out[0, 0].numel()))
     features = module(torch.rand(2, *shape).contiguous(memory_format=torch.channels_last))
     return features, sum(parameter.numel() for parameter in module.parameters()), sum(macs)
 
@@ -182,5 +185,5 @@ def test_initialise(scheme, deviation):
 
 
 def test_the_table_needs_no_torch():
-    code = "import sys; from qarcade.cli.nets import nets; nets('hadamax'); sys.exit('torch' in sys.modules)"
+    code = "import sys; from qarcade.cli.nets import nets; nets(['hadamax']); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

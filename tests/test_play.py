@@ -34,7 +34,7 @@ def test_keys_make_a_joystick(dummy_display):
     def after(*events):
         for event in events:
             keyboard.hear(event)
-        return keyboard.action().name
+        return keyboard.action()
 
     assert after(key("UP"), key("d"), key("SPACE")) == "UPRIGHTFIRE"
     assert after(key("LEFT"), key("UP", down=False)) == "LEFTFIRE"

@@ -120,7 +120,7 @@ def test_clips_show_the_median_seed_and_are_capped(tmp_path, filmed):
     for index in range(MAX_CLIPS):
         write_run(tmp_path / f"b{index}", net=f"b{index}")
     page = write_report(tmp_path).read_text()
-    assert filmed[0] == ("a", 2, None, True)
+    assert filmed[0] == ("a", 2, None, "estimate")
     assert page.count(f"data:video/mp4;base64,{base64.b64encode(b'a film').decode()}") == MAX_CLIPS
 
 

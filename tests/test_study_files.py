@@ -18,7 +18,7 @@ GAME = 'games = ["pong"]\n'
 def plan(study, root, *, gpu=False, games=(), nets=(), recipes=(), seeds=None, **overrides):
     chosen = choose(load_study(study, print), games, nets, recipes, seeds, print)
     jobs = plan_jobs(chosen, overrides, root, gpu, print)
-    return jobs, updated_manifest(Manifest(), chosen, jobs, root).factors
+    return jobs, updated_manifest(Manifest(), chosen, jobs, root, None).factors
 
 
 def test_runs_are_the_product_of_the_lists_seed_by_seed(tmp_path):
@@ -51,6 +51,8 @@ def test_the_paper_gives_only_nature_its_own_settings(tmp_path):
         ("msekni2016", 4, ["net"], "msekni2016"),
         ("poster2014", 10, ["learning_rate"], "mnih2013"),
         ("seven-games", 21, [], "mnih2013"),
+        ("why-deeper", 24, ["net", "recipe", "init"], "nature"),
+        ("atari-100k", 78, [], "atari_100k"),
     ],
 )
 def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors, protocol):
@@ -60,7 +62,10 @@ def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors,
     assert (len(jobs), found) == (runs, factors)
     for job in jobs:
         assert job.settings.final_eval
-        assert (job.settings.eval_protocol, job.settings.eval_episodes) == (protocol, 30)
+        assert (job.settings.eval_protocol, job.settings.eval_episodes) == (
+            protocol,
+            100 if protocol == "atari_100k" else 30,
+        )
 
 
 def test_the_poster_study_holds_the_recipes_rate_against_none(tmp_path):

@@ -166,6 +166,8 @@ class Settings(BaseModel):
     """First weights: `he`, `glorot`, `normal` (deviation 0.02) `fan_in` (uniform in 1/sqrt(fan-in)) or `own`."""
     head_init: Annotated[Init | Literal["auto"], AnyCase] = "auto"
     """Those of the head. `auto` follows init, or the recipe where the network keeps its own."""
+    output_gain: Edge = "auto"
+    """Factor on the first weights of the output layer. `auto` is 0.1 under `he`, and else 1."""
 
     optimizer: Annotated[str, _part("adam", "muon", "rmsprop_deepmind", "rmsprop_tensorflow", "sgd")] = "adam"
     """`adam`, `muon`, `rmsprop_deepmind`, `rmsprop_tensorflow`, `sgd` or FILE.py:NAME."""

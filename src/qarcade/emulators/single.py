@@ -82,6 +82,10 @@ class SingleGame:
         for _ in range(FRAME_SKIP):
             self.advance(self.actions[action])
 
+    def press(self, name: str) -> None:
+        """Advance with any of the joystick's 18 actions, by its name."""
+        self.advance(getattr(Action, name))
+
     def advance(self, action: Action) -> None:
         """One of the emulator's frames, unless the game is over."""
         if not self.over:

@@ -42,7 +42,8 @@ class Stream(nn.Module):
         super().__init__()
         self.hidden = _layer(features, settings.head_units, settings) if settings.head_units else None
         # He's scale suits a ReLU. On the output it would start Q far from 0, with arbitrary preferences.
-        gain = 0.1 if settings.head_scheme == "he" else 1.0
+        if (gain := settings.output_gain) == "auto":
+            gain = 0.1 if settings.head_scheme == "he" else 1.0
         self.output = _layer(settings.head_units or features, outputs, settings, gain)
 
     def forward(self, features: Tensor, noise: bool) -> Tensor:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from ale_py import Action
-
 _DIRECTIONS = {
     "up": "UP",
     "w": "UP",
@@ -42,10 +40,9 @@ class Keyboard:
             self.waiting = key == "r" or not self.waiting
             self.restarts += key == "r"
 
-    def action(self) -> Action:
+    def action(self) -> str:
         """A tap between two frames counts for one. Of opposite directions, the later wins."""
         pressed, self._tapped = [_CONTROLS[key] for key in (*self._tapped, *self._held)], []
         axes = (("UP", "DOWN"), ("LEFT", "RIGHT"), ("FIRE",))
         name = "".join(next((each for each in reversed(pressed) if each in axis), "") for axis in axes)
-        action: Action = getattr(Action, name or "NOOP")
-        return action
+        return name or "NOOP"

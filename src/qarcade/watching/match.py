@@ -76,7 +76,7 @@ def play_beside(
             panes += [seat.pane("The agent", advance=not keyboard.waiting)] if seat else []
             action = keyboard.action()
             if not (keyboard.waiting or own.ended):
-                own.advance(action)
+                own.press(action)
             if own.frames:  # a new game that nobody began is no result
                 result.person, result.seconds = own.score, own.frames / FRAMES_PER_SECOND
                 result.agent = seat.game.score if seat else None
