@@ -4,6 +4,7 @@ import importlib
 from functools import partial
 
 import pytest
+import torch
 from support import Corridor, tiny_net, tiny_run, weights_of
 from synthetic_runs import write_run, write_seeds
 from torch import nn
