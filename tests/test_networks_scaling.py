@@ -133,6 +133,15 @@ def test_the_papers_deeper_network_is_warned_of_and_hes_rule_mends_it():
     assert not examine_start(narrow, recipe, ["init=he", "optimizer=adam"], "breakout").warnings
 
 
+def test_the_gradient_is_read_before_any_optimizer_changes_it():
+    muon, sgd = (
+        examine_start(resolve_network("small@0.5"), load_recipe("laptop"), overrides, "breakout")
+        for overrides in ([], ["optimizer=sgd", "smoothing=0", "max_grad_norm=0.001"])
+    )
+    assert not muon.warnings
+    assert [each.gradient for each in muon.layers] == pytest.approx([each.gradient for each in sgd.layers])
+
+
 def test_a_layer_that_gets_no_gradient_is_named():
     class Detach(nn.Module):
         def forward(self, x):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -86,12 +86,16 @@ def _measure(parts: Parts, records: Records, hardware: Hardware) -> FirstSteps:
         first = {layer: layer.get_parameter("weight").clone() for layer in layers}
         kept = {weights: weights.clone() for weights in network.parameters()}
         gradients, steps = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
+
+        def note(layer: nn.Module, gradient: Tensor) -> None:
+            gradients[layer] += _mean_square(gradient.to_dense()) / updates
+
+        for layer in layers:  # on arrival, as an update changes gradients in place
+            layer.get_parameter("weight").register_hook(partial(note, layer))  # type: ignore[no-untyped-call]
         for update in range(1, updates + 1):
             learner.catch_up(update, progress=0.0)
             for layer in layers:
-                weights = layer.get_parameter("weight")
-                gradients[layer] += 0.0 if weights.grad is None else _mean_square(weights.grad.to_dense()) / updates
-                steps[layer] += _mean_square(weights - first[layer]) / updates
+                steps[layer] += _mean_square(layer.get_parameter("weight") - first[layer]) / updates
             for weights, start in kept.items():
                 weights.copy_(start)
 
