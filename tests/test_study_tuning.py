@@ -124,8 +124,14 @@ def test_a_tuned_study_resumes_and_is_reported_as_fair(tmp_path, monkeypatch):
     assert [block.title for block in content.sections["Tuning"]] == ["Tuned values", "Sensitivity", "Trials"]
     assert "2 finished, 0 to resume, 0 new" in run_study(path, out, device="cpu", dry_run=True).plan
 
-    # A value that the search did not choose is a confound again.
     manifest = Manifest.model_validate_json((out / "study.json").read_text())
+    for search, early_score in zip(manifest.tuning.searches.values(), (-100.0, 100.0), strict=True):
+        for trial in search.trials:
+            trial.scores[0] = early_score
+    manifest.write(out)
+    assert "Most trials of tiny were no better than random" in " ".join(compose(collect([out]), 0.1).answers[""])
+
+    # A value that the search did not choose is a confound again.
     manifest.tuning.searches["laptop/tiny"].best = {"learning_rate": 5e-4}
     manifest.write(out)
     assert "0.0001 (not tuned) for tiny" in compose(collect([out]), 0.1).confounds[0]

@@ -42,7 +42,8 @@ def chart(panel: Panel) -> Spec:
         layout["xaxis"] = _AXIS | {
             "title": title,
             "type": "log" if panel.against_log else "linear",
-            "exponentformat": "e",
+            "tickformat": "~g",
+            "minorloglabels": "complete",
         }
     layout["shapes"] = [_level(*level, bool(panel.estimates)) for level in levels.items()]
     return {"traces": traces, "layout": layout, "overTraining": not (panel.estimates or panel.against)}

@@ -9,7 +9,7 @@ from qarcade.report.sections.resample import thinned
 
 TRAINING_SCORE = (
     "A training score is the mean of each emulator's latest games, drawn where they were played. "
-    "It begins once every emulator has finished one."
+    "It begins once every emulator has finished one, and ends before the run does, as the last games are unfinished."
 )
 
 

@@ -13,6 +13,7 @@ from qarcade.report.judge.arms import Arm, Group, grouped
 from qarcade.report.read.collect import Collection
 from qarcade.report.table import Row, Table
 from qarcade.runs.manifest import Search, Trial, Tuning
+from qarcade.scoring.published import baselines_under
 
 
 class _Tuned(NamedTuple):
@@ -55,7 +56,20 @@ def preparation(group: Group, collection: Collection) -> list[str]:
             f"The best {key} of {words.listing(edge[2] for edge in same)} lies at the {side} edge of its range, "
             "so a better one may lie beyond."
         )
+    if too_early := [each for each in tuned if _cut_before_learning(each)]:
+        sentences.append(
+            f"Most trials of {words.listing(each.arm.label for each in too_early)} were no better than random play "
+            f"when compared, after {format_count(too_early[0].tuning.early_steps)} steps, so the search may have "
+            "chosen by chance. Raise tune_steps, in a new folder."
+        )
     return sentences
+
+
+def _cut_before_learning(tuned: _Tuned) -> bool:
+    first, *others = tuned.tuning.games
+    random = 0.0 if others else baselines_under(first, None).random
+    scores = [_first_score(trial) for trial in _finite(tuned.search)]
+    return random is not None and 2 * sum(score <= random for score in scores) > len(scores)
 
 
 def _edge(tuned: _Tuned, key: str) -> str | None:
