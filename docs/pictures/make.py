@@ -47,5 +47,5 @@ rewarded = random.choice(np.flatnonzero(records["reward"]))
 for place, record in enumerate(records[[*random.integers(len(records), size=4), rewarded]]):
     sheet.screen(np.repeat(record["frame"][..., None], 3, 2), 8 + 176 * place, 8)
     move = plain_words(config.actions[int(record["action"])])
-    sheet.write(92 + 176 * place, 200, f'after "{move}": {record["reward"]:g} points', 13, BRIGHT, shift=0.5)
+    sheet.write(92 + 176 * place, 200, f'after "{move}": reward {record["reward"]:g}', 13, BRIGHT, shift=0.5)
 save(sheet.picture(), "replay.png")

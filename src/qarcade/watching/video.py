@@ -22,7 +22,8 @@ PALETTE_SAMPLE = 4  # a GIF's palette is chosen from one picture in this many
 _H264_OPTIONS = {
     "preset": "veryfast",
     "crf": "24",
-    "threads": "1",
+    "threads": "auto",
+    "thread_type": "frame",  # so that encoding goes on while the next picture is painted
     # The conversion from RGB uses this matrix. Untold, a browser guesses and shifts the colours.
     "colorspace": "smpte170m",
     "color_range": "tv",
