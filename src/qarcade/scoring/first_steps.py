@@ -91,7 +91,7 @@ def _measure(parts: Parts, records: Records, hardware: Hardware) -> FirstSteps:
             gradients[layer] += _mean_square(gradient.to_dense()) / updates
 
         for layer in layers:  # on arrival, as an update changes gradients in place
-            layer.get_parameter("weight").register_hook(partial(note, layer))  # type: ignore[no-untyped-call]
+            layer.get_parameter("weight").register_hook(partial(note, layer))
         for update in range(1, updates + 1):
             learner.catch_up(update, progress=0.0)
             for layer in layers:
