@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pygame
 import pytest
@@ -82,7 +83,8 @@ def test_real_key_presses_score_on_a_virtual_screen():
         def xdotool(*arguments):
             return subprocess.run(["xdotool", *arguments], env=environment, capture_output=True, text=True).stdout
 
-        command = [sys.executable, "-m", "qarcade", "play", "atlantis", "--scale", "1"]
+        # The window's class is the script's name.
+        command = [Path(sys.executable).with_name("qarcade"), "play", "atlantis", "--scale", "1"]
         game = stack.enter_context(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True))
         stack.callback(game.kill)
         wait_until(lambda: xdotool("search", "--onlyvisible", "--class", "qarcade"), "the window")
