@@ -44,6 +44,7 @@ def chart(panel: Panel) -> Spec:
             "type": "log" if panel.against_log else "linear",
             "tickformat": "~g",
             "minorloglabels": "complete",
+            "dtick": "D2" if panel.against_log else None,  # 1, 2 and 5, as all nine digits would overlap
         }
     layout["shapes"] = [_level(*level, bool(panel.estimates)) for level in levels.items()]
     return {"traces": traces, "layout": layout, "overTraining": not (panel.estimates or panel.against)}
