@@ -68,6 +68,12 @@ def test_built_in_studies_end_with_one_evaluation(tmp_path, name, runs, factors,
         )
 
 
+def test_help_names_every_built_in_study():
+    from qarcade.cli.study import BUILTIN
+
+    assert BUILTIN.split(", ") == sorted(study_names())
+
+
 def test_the_poster_study_holds_the_recipes_rate_against_none(tmp_path):
     from qarcade.config.recipe import load_recipe
 

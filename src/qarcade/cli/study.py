@@ -9,12 +9,12 @@ import typer
 from qarcade.cli.options import Assignments
 from qarcade.errors import to_stderr, to_stdout
 
+# Spelled out, as importing the studies would slow every --help.
+BUILTIN = "architectures, atari-100k, msekni2016, poster2014, seven-games, why-deeper"
+
 
 def study(
-    name: Annotated[
-        str,
-        typer.Argument(metavar="STUDY", help="A TOML file, or architectures, msekni2016, poster2014 or seven-games."),
-    ],
+    name: Annotated[str, typer.Argument(metavar="STUDY", help=f"A TOML file, or one of: {BUILTIN}.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The study's folder. Give it again to continue.")],
     engine: Annotated[str, typer.Option(metavar="local|ray|slurm", help="Where the runs go.")] = "local",
     steps: Annotated[str | None, typer.Option(metavar="N", help="Length of each run, such as 2M.")] = None,
