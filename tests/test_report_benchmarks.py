@@ -70,7 +70,11 @@ def test_published_curves_hold_their_sources_figures():
     ("rules", "standing"),
     [
         ({}, "another protocol: not comparable"),
-        (dict(sticky_actions=0.25, noop_max=0, epsilon_end=0.01), "same protocol"),
+        (dict(sticky_actions=0.25, noop_max=0, epsilon_end=0.01, action_temperature=0), "same protocol"),
+        (
+            dict(sticky_actions=0.25, noop_max=0, epsilon_end=0.01, action_temperature=0.04),
+            "another protocol: not comparable",
+        ),
     ],
 )
 def test_a_published_curve_says_whether_it_compares(tmp_path, rules, standing):

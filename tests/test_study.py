@@ -101,7 +101,7 @@ def test_more_steps_resume_a_run_and_a_new_seed_is_like_the_first(folder):
     ("edit", "message"),
     [
         (lambda folder: (folder / "tiny.toml").write_text(LAYERS.replace("16", "17")), "version of the network"),
-        (lambda folder: (folder / "mine.toml").write_text(RECIPE + "discount = 0.5"), "discount = 0.98, and the"),
+        (lambda folder: (folder / "mine.toml").write_text(RECIPE + "discount = 0.5"), "discount = 0.99, and the"),
         (lambda folder: study_in(folder, batch_size=16), "batch_size = 8, and the study now has 16 .1 more"),
         (lambda folder: study_in(folder, envs=2), "envs = 1, and the study now has 2"),
         (lambda folder: study_in(folder, steps=180), "already at step 200"),

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import qarcade
 from qarcade.config.recipe import load_recipe, recipe_names
+from qarcade.learning.actor import Actor, epsilon_greedy
 from qarcade.learning.learner import Learner
 from qarcade.runs.checkpoint import Checkpoint
 from qarcade.training.loop import Trainer
@@ -142,6 +143,23 @@ def test_the_averaged_weights_are_the_ones_published(tmp_path):
 def test_the_newest_weights_play_until_rewards_turn_up(tmp_path):
     run = tiny_run(tmp_path, lambda: Corridor(prize=0), average_steps=1000)
     assert same_tensors(weights_of(run), Checkpoint.load(run.path / "checkpoint.safetensors").tensors["online"])
+
+
+def test_a_temperature_draws_actions_from_the_softmax():
+    q = np.tile(np.float32([0.1, 0, -0.1, -5]), (50_000, 1))
+    actions = epsilon_greedy(q, 0.2, np.random.default_rng(0), temperature=0.1)
+    expected = 0.8 * torch.tensor(q[0] / 0.1).softmax(0) + 0.2 / 4
+    assert np.bincount(actions) / len(q) == pytest.approx(expected.numpy(), abs=0.01)
+
+
+@pytest.mark.parametrize("prize", [0, 1, 1000])
+def test_the_temperature_waits_for_rewards_and_is_in_their_unit(tmp_path, monkeypatch, prize):
+    temperatures, original = [], Actor.choose
+    monkeypatch.setattr(Actor, "choose", lambda *given: (temperatures.append(given[3]), original(*given))[1])
+    run = tiny_run(tmp_path, lambda: Corridor(prize), action_temperature=0.5, final_eval=False)
+    unit = weights_of(run)["unit"].item()
+    assert (unit > 100) == (prize > 100)
+    assert (temperatures[0], temperatures[-1]) == (0, 0.5 * unit * (prize > 0))
 
 
 def test_minutes_end_a_run_and_drive_its_decay(tmp_path):

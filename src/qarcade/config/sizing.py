@@ -22,7 +22,7 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
     """
     if not settings.envs:
         # Enough to keep the device busy, but few enough that each plays whole games and has room in replay.
-        fastest = min(256, 64 * settings.update_every) if gpu else min(64, 8 * settings.update_every)
+        fastest = min(256, 64 * settings.update_every) if gpu else min(32, 8 * settings.update_every)
         most = min(
             fastest,
             settings.replay_size // (200 + settings.n_step),

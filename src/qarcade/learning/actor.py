@@ -40,14 +40,18 @@ class Actor:
     def q_values(self) -> NDArray[np.float32]:
         return np.asarray(self._q.array(), np.float32)
 
-    def choose(self, epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:
-        return epsilon_greedy(self.q_values(), epsilon, random)
+    def choose(self, epsilon: float, random: np.random.Generator, temperature: float = 0.0) -> NDArray[np.int64]:
+        return epsilon_greedy(self.q_values(), epsilon, random, temperature)
 
     def _compute_q(self) -> None:
         positions = self._recent.store(self.inbox.device)[self._needed]
         self._q.device[self._needed] = self._engine.q_values(self._recent.stacks(positions), self._noise)
 
 
-def epsilon_greedy(q: NDArray[np.float32], epsilon: float, random: np.random.Generator) -> NDArray[np.int64]:
+def epsilon_greedy(
+    q: NDArray[np.float32], epsilon: float, random: np.random.Generator, temperature: float = 0.0
+) -> NDArray[np.int64]:
     count, actions = q.shape
-    return np.where(random.random(count) < epsilon, random.integers(actions, size=count), q.argmax(1))
+    # The highest after Gumbel noise is a draw from the softmax.
+    liking = q + random.gumbel(scale=temperature, size=q.shape) if temperature else q
+    return np.where(random.random(count) < epsilon, random.integers(actions, size=count), liking.argmax(1))

@@ -43,7 +43,7 @@ class Learner:
     def __init__(self, parts: Parts, replay: Replay, hardware: Hardware, group: int, compiled: bool, say: Say) -> None:
         self._parts, self._replay, self._hardware, self._group = parts, replay, hardware, group
         self.settings: Settings = parts.settings
-        self.updates, self._unit = 0, 1.0
+        self.updates, self.unit = 0, 1.0
         self._smoothing = Smoothing(parts.network, model := parts.model(), self.settings.smoothing, hardware.device)
         self.online = online = parts.engine(model, hardware, compiled)
         self.target = self._twin() if self.settings.target_every else online
@@ -73,9 +73,9 @@ class Learner:
     def follow_rewards(self, sizes: Mapping[int, int], largest: float) -> None:
         """Learn in a unit that suits the rewards so far."""
         if self.settings.adapts_unit and largest:
-            unit = next_unit(self._unit, wanted_unit(sizes, largest, self._objective.wide))
-            if unit != self._unit:
-                self._unit = unit
+            unit = next_unit(self.unit, wanted_unit(sizes, largest, self._objective.wide))
+            if unit != self.unit:
+                self.unit = unit
                 for engine in self._engines().values():
                     engine.network.unit.fill_(unit)
 
@@ -220,10 +220,10 @@ class Learner:
         }
         for engine in self._engines().values():
             engine.load_state(first)
-        self._unit = self.online.network.unit.item()
+        self.unit = self.online.network.unit.item()
 
     def load_state(self, state: Mapping[str, Mapping[str, Tensor]], updates: int) -> None:
         for name, engine in self._engines().items():
             engine.load_state(state[name])
         self.optimizer.load_state(state, updates)
-        self.updates, self._unit = updates, self.online.network.unit.item()
+        self.updates, self.unit = updates, self.online.network.unit.item()

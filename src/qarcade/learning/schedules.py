@@ -5,7 +5,8 @@ import math
 from qarcade.config.settings import Settings
 
 # Until rewards turn up, the jitter of the newest weights is what explores: averaged ones never scored in Enduro.
-REWARDS_BEFORE_AVERAGING = 10
+# Nor would a softmax of Q-values that are all alike.
+FIRST_REWARDS = 10
 
 
 def linear(start: float, end: float, share: float) -> float:

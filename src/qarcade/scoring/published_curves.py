@@ -20,13 +20,15 @@ class Conditions:
     epsilon: float | None = None
     full_action_space: bool = False
     max_frames: int = 108_000
+    softmax: bool = False
 
     def words(self) -> list[str]:
         return [
             "training games" if self.training else "evaluation games",
             f"sticky actions {self.sticky_actions:g}" if self.sticky_actions else "no sticky actions",
             "unknown starts" if self.noop_max is None else f"up to {self.noop_max} no-ops".replace("up to 0", "no"),
-            "unknown epsilon" if self.epsilon is None else f"epsilon {self.epsilon:g}",
+            ("unknown epsilon" if self.epsilon is None else f"epsilon {self.epsilon:g}")
+            + " with a softmax" * self.softmax,
             "all 18 actions" if self.full_action_space else "minimal actions",
             f"a cap of {self.max_frames:,} frames",
         ]

@@ -33,8 +33,10 @@ class Trainer:
 
     @timed("acting")
     def act(self) -> None:
-        """Play the action of the highest Q-value or, with a chance of epsilon, a random one."""
-        self.turns.act(schedules.epsilon(self.learner.settings, self.counters.steps))
+        """Play the action of the highest Q-value, or one that is close; or, with a chance of epsilon, a random one."""
+        settings = self.learner.settings
+        temperature = settings.action_temperature * self.learner.unit if self._has_found_rewards() else 0.0
+        self.turns.act(schedules.epsilon(settings, self.counters.steps), temperature)
 
     @timed("storing")
     def store(self, records: Records) -> None:
@@ -45,9 +47,8 @@ class Trainer:
     def learn(self, finish: bool = False) -> None:
         """Make the updates that the steps so far have earned, each on a batch from replay."""
         if self.keeper.can_sample():
-            averaging = self.counters.rewarded_steps >= schedules.REWARDS_BEFORE_AVERAGING
             self.learner.follow_rewards(self.counters.reward_sizes, self.counters.largest_reward)
-            self.learner.catch_up(self.counters.steps, self.clock.share_done(), finish, averaging)
+            self.learner.catch_up(self.counters.steps, self.clock.share_done(), finish, self._has_found_rewards())
 
     def record(self, final: bool = False) -> None:
         """Log, evaluate and save, as each falls due."""
@@ -57,3 +58,6 @@ class Trainer:
             if final or new_best or self.keeper.save_is_due():
                 self.keeper.save(self.monitor.summary(finished=final))
                 self.clock.lap("saving")
+
+    def _has_found_rewards(self) -> bool:
+        return self.counters.rewarded_steps >= schedules.FIRST_REWARDS

@@ -29,7 +29,7 @@ class Turns:
         # for cores. A queue gets the learner's work before anyone waits for the actor's.
         self._thinks_late = len(pools) == 1
         self._sends_late = self._thinks_late or queued
-        self._settings, self._index, self._epsilon = settings, 0, 1.0
+        self._settings, self._index, self._epsilon, self._temperature = settings, 0, 1.0, 0.0
         self._marks = [np.zeros(pool.size, np.float32) for pool in pools]
 
     def round(self) -> Iterator[Records]:
@@ -50,15 +50,15 @@ class Turns:
                 self._send()
                 self._clock.lap("acting")
 
-    def act(self, epsilon: float) -> None:
-        self._epsilon = epsilon
+    def act(self, epsilon: float, temperature: float) -> None:
+        self._epsilon, self._temperature = epsilon, temperature
         if not self._thinks_late:
             self._actor.think()
         if not self._sends_late:
             self._send()
 
     def _send(self) -> None:
-        actions, q = self._actor.choose(self._epsilon, self._exploration), self._actor.q_values()
+        actions, q = self._actor.choose(self._epsilon, self._exploration, self._temperature), self._actor.q_values()
         self._pools[self._index].send(actions)
         self._tally.predicted(self._index, q)
         if self._settings.greedy_returns:

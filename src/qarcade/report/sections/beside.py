@@ -48,12 +48,13 @@ def _conditions(panel: Panel, runs: list[Logbook]) -> list[Conditions]:
             epsilon=settings.epsilon_end,
             full_action_space=settings.full_action_space,
             max_frames=settings.max_frames,
+            softmax=settings.action_temperature > 0,
         )
         if any(series.style == "line" for series in panel.series):
             found.append(training)
         if rules and any(series.style == "marked" for series in panel.series):
             scored = {key: getattr(rules, key) for key in ("sticky_actions", "noop_max", "epsilon", "max_frames")}
-            found.append(replace(training, training=False, **scored))
+            found.append(replace(training, training=False, softmax=False, **scored))
         found += [training] * (not found)
     return found
 
