@@ -145,11 +145,13 @@ def test_the_newest_weights_play_until_rewards_turn_up(tmp_path):
     assert same_tensors(weights_of(run), Checkpoint.load(run.path / "checkpoint.safetensors").tensors["online"])
 
 
-def test_a_temperature_draws_actions_from_the_softmax():
-    q = np.tile(np.float32([0.1, 0, -0.1, -5]), (50_000, 1))
+def test_every_second_game_draws_its_actions_from_the_softmax():
+    values = torch.tensor([0.1, 0, -0.1, -5])
+    q = np.tile(values.numpy(), (100_000, 1))
     actions = epsilon_greedy(q, 0.2, np.random.default_rng(0), temperature=0.1)
-    expected = 0.8 * torch.tensor(q[0] / 0.1).softmax(0) + 0.2 / 4
-    assert np.bincount(actions) / len(q) == pytest.approx(expected.numpy(), abs=0.01)
+    for drawn, chances in ((actions[::2], torch.eye(4)[0]), (actions[1::2], (values / 0.1).softmax(0))):
+        assert np.bincount(drawn) / len(drawn) == pytest.approx(0.8 * chances.numpy() + 0.2 / 4, abs=0.01)
+    assert (q == values.numpy()).all()
 
 
 @pytest.mark.parametrize("prize", [0, 1, 1000])

@@ -95,7 +95,7 @@ class Settings(BaseModel):
     epsilon_steps: Count = 1_000_000
     """Length of epsilon's linear decay."""
     action_temperature: float = Field(default=0.0, ge=0)
-    """In training, draw the other actions from a softmax of Q over this. 0 takes the highest Q."""
+    """Every second training game draws its other actions from a softmax of Q over this. 0 takes the highest Q."""
 
     replay_size: Count = Field(default=1_000_000, ge=1)
     """Steps kept in replay. No more is allocated than the run is long."""

@@ -52,6 +52,8 @@ def epsilon_greedy(
     q: NDArray[np.float32], epsilon: float, random: np.random.Generator, temperature: float = 0.0
 ) -> NDArray[np.int64]:
     count, actions = q.shape
-    # The highest after Gumbel noise is a draw from the softmax.
-    liking = q + random.gumbel(scale=temperature, size=q.shape) if temperature else q
-    return np.where(random.random(count) < epsilon, random.integers(actions, size=count), liking.argmax(1))
+    if temperature:
+        # Every second game only. The noise drowns young Q-values, and with no greedy play Enduro is never learned.
+        q = q.copy()
+        q[1::2] += random.gumbel(scale=temperature, size=q[1::2].shape)  # its highest is a draw from the softmax
+    return np.where(random.random(count) < epsilon, random.integers(actions, size=count), q.argmax(1))

@@ -5,7 +5,7 @@ import math
 from qarcade.config.settings import Settings
 
 # Until rewards turn up, the jitter of the newest weights is what explores: averaged ones never scored in Enduro.
-# Nor would a softmax of Q-values that are all alike.
+# A softmax would blur it too.
 FIRST_REWARDS = 10
 
 
