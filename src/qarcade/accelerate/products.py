@@ -11,6 +11,7 @@ from qarcade.accelerate.cards import runs_triton
 Geometry = list[int]  # stride, padding and dilation as pairs, then groups; empty for a linear layer
 
 _FUSES_RELU = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_FUSES_BF16 = _FUSES_RELU and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 CACHED_WEIGHTS = 2**17  # for each thread
 NARROW_WEIGHTS = 2**14  # elements; cuBLAS takes 25 microseconds over a head this small in fp32
 
@@ -44,7 +45,7 @@ def _fused_forward(inputs: Tensor, weight: Tensor, bias: Tensor, geometry: Geome
 
         outputs = functional.conv2d(inputs, weight, None, stride, padding, dilation, groups)
         return kernels.add_bias(outputs.contiguous(memory_format=torch.channels_last), bias, relu)
-    if relu and inputs.is_cpu and _FUSES_RELU:
+    if relu and inputs.is_cpu and (_FUSES_BF16 if weight.dtype == torch.bfloat16 else _FUSES_RELU):
         fused: Callable[..., Tensor] = torch.ops.mkldnn._convolution_pointwise.default
         return fused(inputs, weight, bias, padding, stride, dilation, groups, "relu", [], "")
     return None
