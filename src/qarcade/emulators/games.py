@@ -28,6 +28,11 @@ def resolve_game(spelling: str) -> str:
     raise QarcadeError(unknown_name("game", _split_id(spelling)[0], game_names()))
 
 
+def game_of_plain_name(name: str) -> str | None:
+    """For a name that may as well be a folder's, where `pong-v2` is no Gymnasium id."""
+    return next((game for game in game_names() if _letters(game) == _letters(name.lower())), None)
+
+
 def id_notice(spelling: str) -> str | None:
     """A warning for a Gymnasium id, whose suffix implies emulator settings that are not taken."""
     if not _split_id(spelling)[1]:

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from qarcade.config.run_config import FORMAT_VERSION, RunConfig
+from qarcade.emulators.games import game_of_plain_name
 from qarcade.errors import QarcadeError
 from qarcade.runs.migrations import migrated_config, migrated_log
 
@@ -114,10 +115,15 @@ class _Versioned(BaseModel, extra="allow"):
 
 
 def run_or_bundled_agent(name: str | os.PathLike[str]) -> Run:
-    """The run folder at `name`, or else the agent of that name that comes with qarcade."""
-    path, bundled = Path(name).expanduser(), {folder.name: folder for folder in BUNDLED_AGENTS.iterdir()}
+    """The run folder at `name`, or else the agent for the game of that name that comes with qarcade."""
+    path = Path(name).expanduser()
     own = any((path / file).exists() for file in (CONFIG, *_RUN_FILES))  # however damaged
-    return Run(path if own else bundled.get(str(name).lower(), path))
+    if own or str(name) != path.name or not (game := game_of_plain_name(path.name)):
+        return Run(path)
+    if not (BUNDLED_AGENTS / game).is_dir():
+        games = ", ".join(sorted(folder.name for folder in BUNDLED_AGENTS.iterdir()))
+        raise QarcadeError(f"{name} is not a run folder, and qarcade comes with agents for {games} only.")
+    return Run(BUNDLED_AGENTS / game)
 
 
 def find_files(folder: Path, name: str) -> Iterator[Path]:
