@@ -18,6 +18,7 @@ from qarcade.accelerate import Engine
 from qarcade.config.protocols import PROTOCOLS, Protocol
 from qarcade.emulators.atari import Atari
 from qarcade.emulators.gym import GymSource
+from qarcade.runs.folder import BUNDLED_AGENTS, run_or_bundled_agent
 from qarcade.scoring.evaluation import play_games
 
 gymnasium.register_envs(ale_py)
@@ -44,8 +45,32 @@ def play(env, policy, seed, epsilon=0.05):
     return score
 
 
-def test_the_bundled_agent_is_small_and_its_network_is_a_plain_module(agent):
-    assert sum(path.stat().st_size for path in agent.run.path.iterdir()) < 4e6
+@pytest.mark.parametrize("game", ["beam_rider", "breakout", "enduro", "pong", "qbert", "seaquest", "space_invaders"])
+def test_a_bundled_agent_beats_random_play(game):
+    network, source = qarcade.load(game).network, Atari(game)
+    trained, random = (
+        scores_of(network, Protocol("brief", 0.0, 30, epsilon, max_frames=2400), [0, 1, 2], source=source)
+        for epsilon in (0.01, 1.0)
+    )
+    assert trained.mean > max(random.scores)
+
+
+def test_the_bundled_agents_are_small():
+    assert sum(path.stat().st_size for path in BUNDLED_AGENTS.glob("*/*")) < 10e6
+
+
+def test_a_bundled_agent_is_found_by_any_spelling_but_not_for_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, game in {"Space Invaders": "space_invaders", "Q*bert": "qbert", "BeamRider": "beam_rider"}.items():
+        assert run_or_bundled_agent(name).path == BUNDLED_AGENTS / game
+    for name in ("pong-v2", "../pong", "./pong", "pong2"):
+        with pytest.raises(QarcadeError, match="it has no config.json"):
+            qarcade.load(name)
+    with pytest.raises(QarcadeError, match="agents for beam_rider, breakout, enduro, pong"):
+        qarcade.load("Alien")
+
+
+def test_an_agents_network_is_a_plain_module(agent):
     stacks = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
     q = agent.network(torch.tensor(stacks) / 255)
     assert q.requires_grad
