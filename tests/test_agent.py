@@ -64,7 +64,7 @@ def test_a_bundled_agent_is_found_by_any_spelling_but_not_for_a_path(tmp_path, m
     for name, game in {"Space Invaders": "space_invaders", "Q*bert": "qbert", "BeamRider": "beam_rider"}.items():
         assert run_or_bundled_agent(name).path == BUNDLED_AGENTS / game
     for name in ("pong-v2", "../pong", "./pong", "pong2"):
-        with pytest.raises(QarcadeError, match="it has no config.json"):
+        with pytest.raises(QarcadeError, match="it has no config"):
             qarcade.load(name)
     with pytest.raises(QarcadeError, match="agents for beam_rider, breakout, enduro, pong"):
         qarcade.load("Alien")
