@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 from clusters import wait_until
@@ -135,6 +136,22 @@ def test_progress_is_read_from_the_run_folders(tmp_path, monkeypatch, capsys):
     line = capsys.readouterr().err
     assert line.startswith("[ 25%] 1 of 3 finished, 1 running; ")
     assert line.endswith(" left\n")
+
+
+def test_the_last_run_is_timed_at_its_own_pace(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("qarcade.terminal.PLAIN_LINE_SECONDS", 0)
+    monkeypatch.setattr("qarcade.study.board.time", clock := SimpleNamespace(monotonic=lambda: 0))
+    *others, last = plan_jobs(load_study(write_study(tmp_path, seeds=4), print), {}, tmp_path / "out", False, print)
+    board = Board([*others, last], total=4, gpu=False, display=Display(quiet=False))
+    monkeypatch.setattr("qarcade.study.board.describe_result", str)
+    for job in others:
+        board.ended(job, None)
+    last.folder.mkdir(parents=True)
+    for step in (50, 60):  # one a second, of 200
+        clock.monotonic = lambda step=step: step
+        (last.folder / "metrics.jsonl").write_text(f'{{"step": {step}, "score": null}}\n')
+        board.refresh()
+    assert capsys.readouterr().err.endswith("about 2 min 20 s left\n")
 
 
 @pytest.mark.parametrize(("gpu", "share"), [(False, "[ 94%]"), (True, "[ 50%]")])

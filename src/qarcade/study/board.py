@@ -65,6 +65,15 @@ class _Watched:
     """When its metrics last changed before the study started. A run that opens them changes that."""
     running: bool = False
     score: float | None = None
+    first_seen: tuple[float, int] | None = None
+    """The time and the step of its first progress."""
+    seconds_left: float = 0.0
+
+    def note_pace(self, steps: int) -> None:
+        now = time.monotonic()
+        since, first = self.first_seen = self.first_seen or (now, steps)
+        if steps > first:
+            self.seconds_left = (now - since) * (self.job.settings.steps - steps) / (steps - first)
 
     def bar(self) -> tuple[float, str]:
         total, score = self.job.settings.steps, "" if self.score is None else f", training score {self.score:,.1f}"
@@ -101,6 +110,8 @@ class Board:
         watched.running = _written(watched.job) not in (None, watched.written)
         if watched.running and (last := _last_metrics(watched.job)):
             watched.score = last["score"]
+            if last["step"] != watched.steps:
+                watched.note_pace(last["step"])
             self._advance(watched, last["step"])
 
     def _advance(self, watched: _Watched, steps: int) -> None:
@@ -116,7 +127,9 @@ class Board:
         if self._failed:
             line += f", {self._failed} failed"
         if done:
-            line += f"; {self._steps_done / seconds:,.0f} steps/s, about {format_duration(seconds * left / done)} left"
+            # The last runs get no help from the cores that the others have left.
+            wait = max([seconds * left / done, *(each.seconds_left for each in self._watched.values())])
+            line += f"; {self._steps_done / seconds:,.0f} steps/s, about {format_duration(wait)} left"
         return line
 
 
