@@ -1,6 +1,7 @@
 """The games that ALE can run, and the ways people spell them."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from qarcade.errors import QarcadeError, unknown_name
@@ -19,18 +20,17 @@ def game_names() -> list[str]:
 
 def resolve_game(spelling: str) -> str:
     """ALE's name for `Breakout`, `ALE/Breakout-v5`, `Space Invaders`, `Q*bert` and the like."""
-    letters = _letters(_split_id(spelling)[0])
-    for game in (*game_names(), *_UNSUPPORTED):
-        if _letters(game) == letters:
-            if game in _UNSUPPORTED:
-                raise QarcadeError(f"ALE cannot run {game} with one player. See `qarcade games`.")
-            return game
-    raise QarcadeError(unknown_name("game", _split_id(spelling)[0], game_names()))
+    name = _split_id(spelling)[0]
+    if game := game_of_plain_name(name):
+        return game
+    if game := _spelled(name, _UNSUPPORTED):
+        raise QarcadeError(f"ALE cannot run {game} with one player. See `qarcade games`.")
+    raise QarcadeError(unknown_name("game", name, game_names()))
 
 
 def game_of_plain_name(name: str) -> str | None:
     """For a name that may as well be a folder's, where `pong-v2` is no Gymnasium id."""
-    return next((game for game in game_names() if _letters(game) == _letters(name.lower())), None)
+    return _spelled(name, game_names())
 
 
 def id_notice(spelling: str) -> str | None:
@@ -47,6 +47,11 @@ def _split_id(spelling: str) -> tuple[str, str]:
     found = _GYM_ID.fullmatch(" ".join(spelling[:200].lower().split()))
     assert found  # the pattern matches any single line
     return found[1], found[2]
+
+
+def _spelled(name: str, games: Iterable[str]) -> str | None:
+    letters = _letters(name.lower())
+    return next((game for game in games if _letters(game) == letters), None)
 
 
 def _letters(name: str) -> str:
