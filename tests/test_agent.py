@@ -55,7 +55,8 @@ def test_a_bundled_agent_beats_random_play(game):
     assert trained.mean > max(random.scores)
 
 
-def test_the_bundled_agents_are_small():
+def test_the_bundled_agents_are_small(agent):
+    assert sum(path.stat().st_size for path in agent.run.path.iterdir()) < 4e6
     assert sum(path.stat().st_size for path in BUNDLED_AGENTS.glob("*/*")) < 10e6
 
 
