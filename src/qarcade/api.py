@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from qarcade.config.counts import format_count, format_duration
+from qarcade.config.counts import counted, format_count, format_duration
 from qarcade.config.recipe import Overrides, parse_overrides
 from qarcade.emulators.gym import EnvOrFactory
 from qarcade.errors import QarcadeError
@@ -135,7 +135,7 @@ def _execute(
         display.say(notice)
     length = format_duration(60 * config.minutes) if config.minutes else f"{format_count(settings.steps)} steps"
     what = f"{plan.parts.network.name} on {config.played} with {config.recipe} for {length}"
-    how = f"{settings.envs} emulators, {hardware}, {config.engine} engine"
+    how = f"{counted(settings.envs, 'emulator')}, {hardware}, {config.engine} engine"
     display.say(f"{'Resuming' if checkpoint else 'Training'} {what}: {how}. Run folder: {folder}")
 
     try:

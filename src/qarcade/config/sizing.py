@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from qarcade.config import machine
-from qarcade.config.counts import format_count
+from qarcade.config.counts import counted, format_count
 from qarcade.config.settings import ATARI_OBSERVATION, RECORD_BYTES, STACK, SettingError, Settings
 
 if TYPE_CHECKING:
@@ -29,9 +29,10 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
             math.inf if timed else settings.steps // 500,
         )
         settings = settings.model_copy(update={"envs": 2 ** int(math.log2(max(1, most)))})
+    emulators = counted(settings.envs, "emulator")
     if settings.replay_size < settings.least_replay():
         raise SettingError(
-            f"replay_size = {settings.replay_size:,} is too small for {settings.envs} emulators and a batch of "
+            f"replay_size = {settings.replay_size:,} is too small for {emulators} and a batch of "
             f"{settings.batch_size}. It should be at least {settings.least_replay():,}."
         )
     if not timed and settings.steps < settings.warmup_steps + settings.update_every:
@@ -41,7 +42,7 @@ def fit_settings(settings: Settings, gpu: bool, timed: bool = False) -> Settings
         )
     if not timed and settings.steps < settings.envs * settings.n_step:
         raise SettingError(
-            f"{settings.steps:,} steps give {settings.envs} emulators no {settings.n_step}-step return to learn from. "
+            f"{settings.steps:,} steps give {emulators} no {settings.n_step}-step return to learn from. "
             "Raise --steps or lower envs."
         )
     return settings
